@@ -1,0 +1,1 @@
+"""Sweeps, audits, comparisons and uncertainty. Internal: use `flg_nb`."""

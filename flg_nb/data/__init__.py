@@ -1,0 +1,1 @@
+"""Trajectories, pairs, normalisation, file readers and recording. Internal: use `flg_nb`."""

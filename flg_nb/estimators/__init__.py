@@ -1,0 +1,1 @@
+"""Estimators of the conditional moments of motion. Internal: use `flg_nb`."""

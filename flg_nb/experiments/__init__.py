@@ -1,0 +1,1 @@
+"""Tasks, networks, training, and the experiments of the two papers."""

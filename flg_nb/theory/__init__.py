@@ -1,0 +1,1 @@
+"""Closed forms and toy systems to calibrate against."""
