@@ -1,3 +1,28 @@
 """How the states of a recurrent network, or a recorded neural population, move."""
 
 __version__ = "0.1.0"
+
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+from .data.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
+from .data.recording import Trajectories
+from .data.trajectories import pairs, trajectories
+
+__all__ = [
+    "DataWarning",
+    "FlgWarning",
+    "InputError",
+    "SmoothingWarning",
+    "SupportWarning",
+    "Trajectories",
+    "pairs",
+    "trajectories",
+]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """Import the heavier sub-packages when they are first used."""
+    if name in ("theory", "experiments", "reporting"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
