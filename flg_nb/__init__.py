@@ -5,7 +5,9 @@ __version__ = "0.1.0"
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from .data.branch import branch
 from .data.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
+from .data.record import record
 from .data.recording import Trajectories
 from .data.trajectories import pairs, trajectories
 
@@ -16,7 +18,9 @@ __all__ = [
     "SmoothingWarning",
     "SupportWarning",
     "Trajectories",
+    "branch",
     "pairs",
+    "record",
     "trajectories",
 ]
 

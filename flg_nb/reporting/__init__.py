@@ -1,1 +1,22 @@
 """Plots, tables and the HTML report."""
+
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
+# Each public name and its module. They load on first use, so that the command line starts quickly.
+_HOME = {
+    "ARCH_COLORS": "style",
+    "ESTIMATOR_COLORS": "style",
+}
+
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(f"{__name__}.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOME})
