@@ -1,1 +1,26 @@
 """Tasks, networks, training, and the experiments of the two papers."""
+
+from .measure import branched_states, recorded_states, tabulate
+from .protocol import example_networks
+from .published import EXPERIMENTS
+from .registry import beside_published, reproduce
+from .runs import Run
+from .sweeps import sweep
+from .tasks import Batch, RepeatCopy
+from .training import Trained, train
+
+__all__ = [
+    "EXPERIMENTS",
+    "Batch",
+    "RepeatCopy",
+    "Run",
+    "Trained",
+    "beside_published",
+    "branched_states",
+    "example_networks",
+    "recorded_states",
+    "reproduce",
+    "sweep",
+    "tabulate",
+    "train",
+]
