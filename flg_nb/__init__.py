@@ -5,11 +5,14 @@ __version__ = "0.1.0"
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from .analysis.baselines import baselines
+from .analysis.geometry import geometry
 from .data.branch import branch
 from .data.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
 from .data.record import record
 from .data.recording import Trajectories
 from .data.trajectories import pairs, trajectories
+from .estimators.law import TransportLaw, transport_law
 
 __all__ = [
     "DataWarning",
@@ -18,10 +21,14 @@ __all__ = [
     "SmoothingWarning",
     "SupportWarning",
     "Trajectories",
+    "TransportLaw",
+    "baselines",
     "branch",
+    "geometry",
     "pairs",
     "record",
     "trajectories",
+    "transport_law",
 ]
 
 
