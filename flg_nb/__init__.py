@@ -5,8 +5,14 @@ __version__ = "0.1.0"
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from .analysis.audit import audit
 from .analysis.baselines import baselines
+from .analysis.circulation import circulation_test
+from .analysis.compare import compare
+from .analysis.contributions import contributions
 from .analysis.geometry import geometry
+from .analysis.planes import planes
+from .analysis.remainder import probe, remainder
 from .data.branch import branch
 from .data.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
 from .data.record import record
@@ -22,11 +28,18 @@ __all__ = [
     "SupportWarning",
     "Trajectories",
     "TransportLaw",
+    "audit",
     "baselines",
     "branch",
+    "circulation_test",
+    "compare",
+    "contributions",
     "geometry",
     "pairs",
+    "planes",
+    "probe",
     "record",
+    "remainder",
     "trajectories",
     "transport_law",
 ]

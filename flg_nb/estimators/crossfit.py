@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['crossfit_moments']
 
-# %% ../../nbs/estimators/crossfit.ipynb #ff97ab91
+# %% ../../nbs/estimators/crossfit.ipynb #97ec8077
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -16,8 +16,8 @@ import numpy as np
 from ..data.errors import Array, SupportWarning, warn
 from ..data.pairs import PairSet
 from .engine import single_threaded
-from .folds import contiguous, partition
-from .ridge import Features, Predictor, Ridge, for_each_part
+from .folds import contiguous, for_each_part, partition
+from .ridge import Features, Predictor, Ridge
 from .schema import Moments, ratio
 from .smoother import Wanted
 
