@@ -1,14 +1,22 @@
 """Closed forms and toy systems to calibrate against."""
 
+from .currents import current
+from .finite_bandwidth import smoothed_geometry
+from .linear_gaussian import true_geometry
 from .oscillator import Oscillator
+from .small_lag import ornstein_uhlenbeck
 from .systems import LinearGaussian, cyclic_shift, frozen_cloud, random_walk, rotation, white_noise
 
 __all__ = [
     "LinearGaussian",
     "Oscillator",
+    "current",
     "cyclic_shift",
     "frozen_cloud",
+    "ornstein_uhlenbeck",
     "random_walk",
     "rotation",
+    "smoothed_geometry",
+    "true_geometry",
     "white_noise",
 ]
