@@ -15,6 +15,9 @@ from .analysis.planes import planes
 from .analysis.remainder import probe, remainder
 from .data.branch import branch
 from .data.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
+from .data.inspect import inspect
+from .data.load import load
+from .data.prepare import prepare
 from .data.record import record
 from .data.recording import Trajectories
 from .data.trajectories import pairs, trajectories
@@ -35,7 +38,10 @@ __all__ = [
     "compare",
     "contributions",
     "geometry",
+    "inspect",
+    "load",
     "pairs",
+    "prepare",
     "planes",
     "probe",
     "record",
