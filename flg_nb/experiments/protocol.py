@@ -16,7 +16,7 @@ from .runs import Run, describe, file_name
 from .tasks import RepeatCopy
 from .training import Trained
 
-# %% ../../nbs/experiments/protocol.ipynb #1ce2c6ba
+# %% ../../nbs/experiments/protocol.ipynb #223f1d1d
 def _run(task: RepeatCopy, arch: str, seed: int, *, hidden: int = 64, long: bool = False) -> Run:
     gated = arch != "elman"
     return Run(
@@ -29,6 +29,7 @@ def _run(task: RepeatCopy, arch: str, seed: int, *, hidden: int = 64, long: bool
         min_epochs=100 if long else 80,
         patience=60 if long else 40,
         n_validation=192 if long else 256,
+        clip=1.0 if gated else None,
     )
 
 
