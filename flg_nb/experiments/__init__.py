@@ -1,5 +1,6 @@
 """Tasks, networks, training, and the experiments of the two papers."""
 
+from .controlled import affine, calibration, stability
 from .measure import branched_states, recorded_states, tabulate
 from .protocol import example_networks
 from .published import EXPERIMENTS
@@ -15,11 +16,14 @@ __all__ = [
     "RepeatCopy",
     "Run",
     "Trained",
+    "affine",
     "beside_published",
     "branched_states",
+    "calibration",
     "example_networks",
     "recorded_states",
     "reproduce",
+    "stability",
     "sweep",
     "tabulate",
     "train",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Oscillator', 'radial_chain', 'oscillator_population']
 
-# %% ../../nbs/theory/oscillator.ipynb #d957f49b
+# %% ../../nbs/theory/oscillator.ipynb #92e229c6
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from ..data.errors import Array, check_count
 from .population import Population
-from .systems import check_number
+from .systems import check_number, generator
 
-# %% ../../nbs/theory/oscillator.ipynb #45563e02
+# %% ../../nbs/theory/oscillator.ipynb #eddb1cf6
 @dataclass(frozen=True)
 class Oscillator:
     """A stationary noisy limit cycle of radius about 1, laid in a plane of `n_units` units.
@@ -57,7 +57,7 @@ class Oscillator:
     def sample(self, n_trials: int = 32, n_steps: int = 50, *, random_state: Any = 0) -> Array:
         """Independent trials `(trial, time, unit)`; `random_state` is a seed or a Generator."""
         shape = check_count("n_trials", n_trials), check_count("n_steps", n_steps), 2
-        rng = np.random.default_rng(random_state)
+        rng = generator(random_state)
         plane = np.sqrt(self.noise) * rng.standard_normal(shape)
         z = plane.view(complex)[..., 0]
         radii, _, _, stationary = radial_chain(self)
