@@ -7,6 +7,20 @@ from typing import Any as _Any
 _HOME = {
     "ARCH_COLORS": "style",
     "ESTIMATOR_COLORS": "style",
+    "methods_paragraph": "methods",
+    "plot_audit": "plots",
+    "plot_comparison": "plots",
+    "plot_decomposition": "plots",
+    "plot_drift": "state_space",
+    "plot_experiment": "experiment_figures",
+    "plot_planes": "state_space",
+    "plot_profile": "plots",
+    "plot_summary": "report",
+    "to_csv": "tables",
+    "to_frame": "tables",
+    "to_html": "report",
+    "to_latex": "tables",
+    "to_text": "summary",
 }
 
 __all__ = sorted(_HOME)
