@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MISSING', 'decode', 'Row', 'is_number', 'split_rows', 'find_decimal', 'parse_column']
 
-# %% ../../nbs/data/cells.ipynb #2aec2967
+# %% ../../nbs/data/cells.ipynb #b5d52e7c
 import codecs
 import csv
 import io
@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
         raise InputError(f"Cannot read the file as {encoding}: {error}.") from error
     return text.replace("\ufeff", "").replace("\u2212", "-").rstrip("\x1a"), encoding
 
-# %% ../../nbs/data/cells.ipynb #4d2c62d5
+# %% ../../nbs/data/cells.ipynb #a611538a
 MISSING = frozenset(["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"])
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+"
 _SPELLINGS = {  # by decimal mark; thousands may be grouped with the other mark, or with spaces
@@ -100,24 +101,28 @@ def _split(text: str, separator: str) -> Iterator[Row]:
         line = reader.line_num + 1
 
 
-def _score(sample: str, separator: str) -> int:
+def _score(sample: str, separator: str) -> float:
     try:
-        cells = [cell for row in islice(_split(sample, separator), 200) for cell in row.cells]
+        rows = [row.cells for row in islice(_split(sample, separator), 200) if any(row.cells)]
     except csv.Error:
-        return -len(sample)
+        return -np.inf
+    cells = [cell for row in rows[len(rows) // 2 :][:30] if len(row) > 1 for cell in row]
     others = [cell for cell in cells if not is_number(cell)]
     scraps = [c for c in others if re.fullmatch(r"[-+.\deE,;|\s]+", c) and re.search(r"[,;|\s]", c)]
-    return len(cells) - len(others) - len(scraps)
+    return len(cells) - len(others) - 2 * len(scraps)
+
+
+def _find_separator(sample: str) -> str:
+    scores = {mark: _score(sample, mark) for mark in "\t;|," if mark in sample}
+    best = max(scores, key=scores.__getitem__, default=",")
+    return " " if scores.get(best, 0) <= 0 < _score(sample, " ") else best
 
 
 def split_rows(text: str, separator: str | None) -> tuple[list[Row], str]:
     """The rows of a text table with their line numbers, and its separator."""
     if declared := re.match(r'"?sep=(.)"?[\r\n]', text, re.I):  # Excel's own hint
         text, separator = text[declared.end() - 1 :], separator or declared[1]
-    if separator is None:
-        sample = text[:100_000]
-        present = [mark for mark in "\t;|, " if mark in sample] or [","]
-        separator = max(present, key=lambda mark: _score(sample, mark))
+    separator = separator or _find_separator(text[:500_000])
     separator = _SEPARATORS.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"separator must be one character, 'tab' or 'space', not {separator!r}.")
@@ -126,7 +131,7 @@ def split_rows(text: str, separator: str | None) -> tuple[list[Row], str]:
     except csv.Error as error:
         raise InputError(f"Cannot split the table ({error}). Is a quote left open?") from error
 
-# %% ../../nbs/data/cells.ipynb #aee2a6d4
+# %% ../../nbs/data/cells.ipynb #a812afad
 def find_decimal(rows: Sequence[Row], separator: str, decimal: str | None) -> str:
     """The decimal mark of these rows, or an error that shows why there is no telling."""
     if decimal is not None:
@@ -164,7 +169,7 @@ def parse_column(cells: Sequence[str], decimal: str) -> Array:
     parsed = {
         cell: float(cell.translate(plainly))
         if pattern.fullmatch(cell)
-        else (np.nan if cell.lower() in MISSING else cell)
+        else (np.nan if cell.lower() in MISSING else " ".join(normalize("NFC", cell).split()))
         for cell in set(cells)
     }
     text = any(isinstance(value, str) for value in parsed.values())

@@ -105,7 +105,7 @@ def _behaviour(values: Array, trial: Array) -> str | None:
         return "counts up in blocks, like a trial number"
     return None
 
-# %% ../../nbs/data/columns.ipynb #cd285598
+# %% ../../nbs/data/columns.ipynb #0ef60fe9
 def _check_units(frame: pd.DataFrame, units: list[str], trial: Array) -> None:
     order = np.argsort(trial, kind="stable")
     values = {name: frame[name].to_numpy(float, na_value=np.nan)[order] for name in units}
@@ -118,7 +118,7 @@ def _check_units(frame: pd.DataFrame, units: list[str], trial: Array) -> None:
             "trial=, labels= or exclude=; if every such column is a unit, pass "
             f"{option('units', '*')}."
         )
-    whole = [name for name in moving if not np.nan_to_num(values[name] % 1).any()]
+    whole = [name for name in moving if not (np.nan_to_num(values[name]) % 1).any()]
     rising = [name for name in moving if (_steps(values[name], trial[order]) > 0).all()]
     doubtful = [name for name in units if role_of(name)]
     doubtful += whole if len(whole) <= len(moving) / 2 else []
@@ -130,7 +130,7 @@ def _check_units(frame: pd.DataFrame, units: list[str], trial: Array) -> None:
         )
         warn("columns", message, DataWarning)
 
-# %% ../../nbs/data/columns.ipynb #7fba391d
+# %% ../../nbs/data/columns.ipynb #79b52b0a
 @dataclass
 class Columns:
     """The part that each column of a table plays."""
@@ -152,11 +152,24 @@ def trial_codes(frame: pd.DataFrame, trial: list[str]) -> Array:
 
 
 def _is_label(column: pd.Series, trial: Array) -> bool:
-    known = column.dropna().to_numpy(float)
-    few = len(np.unique(known)) <= max(len(known) / 4, 2) or not (known % 1).any()
-    return few or bool(column.groupby(trial).nunique().max() <= 1)
+    """Whether a column of numbers behaves as its name says."""
+    values = column.to_numpy(float, na_value=np.nan)
+    known = np.isfinite(values)
+    order = np.argsort(trial[known], kind="stable")
+    steps = _steps(values[known][order], trial[known][order])
+    whole, distinct = not (values[known] % 1).any(), len(np.unique(values[known]))
+    if np.count_nonzero(steps) <= len(steps) / 3 or np.mean(steps >= 0) > 0.8:
+        return True  # it changes seldom, or runs like a clock
+    plain = len(words(str(column.name))) == 1 or _rank(str(column.name)) is not None
+    return plain and (whole or distinct <= known.sum() / 4)
 
 
+def _is_index(column: pd.Series) -> bool:
+    values = column.dropna().to_numpy(float)
+    counts = len(set(values)) == len(values) or np.mean(np.diff(values) == 1) > 0.5
+    return bool(counts) and (values == values.round()).all()
+
+# %% ../../nbs/data/columns.ipynb #72902e1e
 def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Columns:
     """The columns that say which trial, time and unit a row belongs to; they leave `free`."""
     names = list(frame.columns)
@@ -166,6 +179,9 @@ def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Column
     found: dict[str, list[str]] = {}
     for role, key in [("trial", "trial"), ("time", "time"), ("unit", "unit_column")]:
         guess = [name for rank, _, name in ranked if _ROLES[rank][0] == role]
+        if role == "trial":  # `run` may be a speed
+            varied = [n for n in guess if frame[n].dtype.kind == "f" and frame[n].is_unique]
+            guess = [n for n in guess if n not in varied or not (frame[n].dropna() % 1).any()]
         if role == "time":
             guess += [n for n in free if frame[n].dtype.kind in "mM" and frame[n].is_unique]
         if role == "unit":  # only if the rows of one step are spread over it
@@ -179,7 +195,7 @@ def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Column
     time, unit = (next(iter(found[role]), None) for role in ("time", "unit"))
     return Columns(found["trial"], time, unit)
 
-# %% ../../nbs/data/columns.ipynb #596cad5a
+# %% ../../nbs/data/columns.ipynb #a81b190f
 def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: list[str]) -> None:
     """Put each of the other columns among the units, labels, indexes or those left out."""
     trial = trial_codes(frame, columns.trial)
@@ -192,7 +208,7 @@ def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: lis
         elif column.isna().all():
             columns.left_out.append(name)
             warn(f"empty {name}", f"Column {name!r} is empty, and is left out.", DataWarning)
-        elif role == "index" and not (numbers and (column.dropna().astype(float) % 1).any()):
+        elif role == "index" and (not numbers or _is_index(column)):
             columns.index.append(name)
         elif role == "index":
             raise InputError(
@@ -203,7 +219,7 @@ def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: lis
             if column.dtype != "category" and role is None:
                 _check_text(column)
             columns.labels.append(name)
-        elif role == "time" or (role and _is_label(column, trial)):
+        elif role and _is_label(column, trial):
             columns.labels.append(name)
         else:
             columns.units.append(name)

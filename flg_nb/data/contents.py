@@ -21,7 +21,7 @@ from .arrays import is_tensor, to_numpy
 from .errors import InputError
 from .files import check_memory, option, reading
 
-# %% ../../nbs/data/contents.ipynb #9263334c
+# %% ../../nbs/data/contents.ipynb #fd763b16
 @dataclass(frozen=True)
 class Entry:
     """One array of a file, not yet read."""
@@ -39,8 +39,8 @@ class Entry:
     def read(self, path: str) -> Any:
         """The values, if there is room for them."""
         if not self.streams:
-            check_memory(f"{path!r}, of shape {self.shape},", self.shape, self.dtype.itemsize)
-        with reading(repr(path)):
+            check_memory(f"The shape {self.shape}", self.shape, self.dtype.itemsize)
+        with reading(repr(path) if path else "the array"):
             return self.fetch()
 
 

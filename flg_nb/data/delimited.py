@@ -27,7 +27,7 @@ from .columns import LINE, role_of
 from .errors import InputError, check_count
 from .files import check_memory, option, reading
 
-# %% ../../nbs/data/delimited.ipynb #9298ab38
+# %% ../../nbs/data/delimited.ipynb #df227c8c
 def _reach(cells: list[str]) -> int:
     """The number of cells up to the last one that is not empty."""
     reach = len(cells)
@@ -68,6 +68,13 @@ def _is_record(row: Row, used: list[int], numeric: list[int]) -> bool:
     return _is_data(["0", *row.cells[1:]] if failed else row.cells, used, numeric)
 
 
+def _is_spoilt(cells: list[str], numeric: list[int]) -> bool:
+    """Whether a row is data with something wrong in it, and no header."""
+    values = [cells[i] for i in numeric if i < len(cells)]
+    alike = sum(bool(re.match(r"[-+(]?[.,]?\d", cell)) for cell in values)
+    return 2 * alike >= len(values) and not any(role_of(cell) for cell in values if cell)
+
+
 def _spans(cells: list[str], used: list[int]) -> bool:
     """Whether a row is wide enough to be the header. R leaves out the name of the first column."""
     filled = sum(bool(cells[i]) for i in used if i < len(cells))
@@ -105,26 +112,31 @@ def _is_header_of_numbers(rows: list[Row], numeric: list[int]) -> bool:
         raise _ambiguous(rows[0], "could be data, or the numbers of the units")
     return False
 
-# %% ../../nbs/data/delimited.ipynb #fd1b2bb3
-def _find_header(rows: list[Row], used: list[int], numeric: list[int]) -> tuple[Row | None, int]:
+# %% ../../nbs/data/delimited.ipynb #7ec9572c
+def _find_header(
+    rows: list[Row], used: list[int], numeric: list[int], separator: str
+) -> tuple[Row | None, int]:
     """The header if there is one, and the line after which the data begin."""
     kinds = (_is_record(r, used, numeric) or _is_data(r.cells, used, numeric) for r in rows)
     start = next((i for i, is_data in enumerate(kinds) if is_data), None)
     if start is None:
         raise InputError(f"No row has numbers in all its columns; see line {rows[-1].line}.")
-    if _is_header_of_numbers(rows[start:], numeric):
-        return rows[start], rows[start].line
     above = [row for row in rows[:start] if not _is_comment(row) and _spans(row.cells, used)]
     if not above and start and _is_comment(last := rows[start - 1]):
         cells = [last.cells[0].lstrip("#% "), *last.cells[1:]]
-        cells = cells[1:] if not cells[0] and _reach(cells) > used[-1] + 1 else cells
-        if _reach(cells) == used[-1] + 1:
+        cells = cells[1:] if not cells[0] and separator == " " else cells
+        if _reach(cells) == used[-1] + 1 and not any(map(role_of, filter(None, rows[start].cells))):
             return Row(last.line, cells), last.line
+    headed = above and above[-1].line == rows[start].line - 1
+    if not headed and _is_header_of_numbers(rows[start:], numeric):
+        return rows[start], rows[start].line
     if not above:
         for row in rows[:start][-1:]:
             if not _is_comment(row) and sum(map(bool, row.cells)) > 1:
                 raise _ambiguous(row, "does not have as many cells as the rows below it")
         return None, rows[start].line - 1
+    while len(above) > 1 and _is_spoilt(above[-1].cells, numeric):
+        above.pop()
     header = above[-1]
     if len(above) > 1 and above[-2].line == header.line - 1:
         raise _ambiguous(header, "and the line above could both be the header", above[-2].line)
@@ -193,7 +205,7 @@ def _read_bytes(path: Path) -> bytes:
                 check_memory(path.name, [len(raw)], 6, advice)
         return bytes(raw)
 
-# %% ../../nbs/data/delimited.ipynb #b620bb6c
+# %% ../../nbs/data/delimited.ipynb #2463c38b
 def read_delimited(
     path: Path,
     *,
@@ -214,7 +226,7 @@ def read_delimited(
         raise InputError(f"{path.name} is empty: it has only blank lines.")
     used, numeric = _profile(rows)
     if header is None:
-        top, after = _find_header(rows, used, numeric)
+        top, after = _find_header(rows, used, numeric, separator)
     else:
         top, after = _given_header(rows, used, numeric, check_count("header", int(header), 0))
     body = [

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['inspect']
 
-# %% ../../nbs/data/inspect.ipynb #28bdabc7
+# %% ../../nbs/data/inspect.ipynb #8e546deb
 import os
 import shlex
 import warnings
@@ -17,7 +17,7 @@ import pandas as pd
 from .contents import Contents, candidates, describe, families
 from .delimited import read_delimited
 from .errors import FlgWarning, InputError
-from .files import flag, identify
+from .files import identify
 from .load import as_path, load, open_contents
 from .nwb import open_nwb
 from .recording import recordings
@@ -107,7 +107,15 @@ def _survey(path: Path, kind: str, allow_pickle: bool) -> _Survey:
     with open_contents(path, kind, allow_pickle) as contents:
         return _survey_arrays(contents, kind)
 
-# %% ../../nbs/data/inspect.ipynb #895e226b
+# %% ../../nbs/data/inspect.ipynb #529da6d9
+def _flag(name: str, value: Any) -> str:
+    spelt = "--" + name.replace("_", "-")
+    if value is True:
+        return spelt
+    text = ",".join(value) if isinstance(value, list) else str(value)
+    return spelt + ("=" if text.startswith("-") else " ") + shlex.quote(text)
+
+
 def _attempt(path: Path, options: dict[str, Any]) -> list[str]:
     """What `load` makes of these options. They gain `missing` if only that is lacking."""
     try:
@@ -131,7 +139,7 @@ def _attempt(path: Path, options: dict[str, Any]) -> list[str]:
         remarks.append("With this many states, start with the estimator that needs no kernel.")
     return remarks
 
-
+# %% ../../nbs/data/inspect.ipynb #fc6391c7
 def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
     """List what a file holds, and end with the command that would analyse it.
 
@@ -152,6 +160,6 @@ def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
             remarks += _attempt(file, options)
     remarks += dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, FlgWarning))
     where = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
-    command = " ".join(["flg analyze", where, *(flag(*item) for item in options.items())])
+    command = " ".join(["flg analyze", where, *(_flag(*item) for item in options.items())])
     text = "\n".join([f"{file.name} ({kind}) holds:", listing, "", *remarks, "", command])
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)  # no terminal codes

@@ -21,7 +21,7 @@ from .labels import label_array
 from .recording import Trajectories
 from .trajectories import trajectories
 
-# %% ../../nbs/data/nwb.ipynb #0b6bd432
+# %% ../../nbs/data/nwb.ipynb #5866c02f
 @dataclass(frozen=True)
 class Session:
     """The parts of an open NWB file that can be states, or can cut them into trials."""
@@ -48,20 +48,20 @@ class Session:
         return "\n".join(lines) or "  nothing"
 
 
-def _path_of(container: Any) -> str:
-    above = container.parent
-    return container.name if above.parent is None else f"{_path_of(above)}/{container.name}"
-
-
 @contextmanager
 def open_nwb(path: Path) -> Iterator[Session]:
     """An NWB file, open for reading."""
     pynwb = require("pynwb", "nwb")
     with ExitStack() as stack:
         with reading(path.name), warnings.catch_warnings(action="ignore"):  # about metadata
-            file = stack.enter_context(pynwb.NWBHDF5IO(path, "r")).read()
+            io = stack.enter_context(pynwb.NWBHDF5IO(path, "r"))
+            file = io.read()
             series = [one for one in file.objects.values() if isinstance(one, pynwb.TimeSeries)]
-            sources = {_path_of(one): one for one in series if len(one.data.shape) <= 2}
+            sources = {
+                io.manager.get_builder(one).path.removeprefix("root/"): one
+                for one in series
+                if len(one.data.shape) <= 2
+            }
         sources = dict(sorted(sources.items()))
         if file.units is not None and "spike_times" in file.units.colnames:
             sources = {"units": file.units, **sources}

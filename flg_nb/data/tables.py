@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['read_parquet', 'from_table']
 
-# %% ../../nbs/data/tables.ipynb #8f086654
+# %% ../../nbs/data/tables.ipynb #661b18b6
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from .labels import label_array
 from .recording import Trajectories
 from .trajectories import trajectories
 
-# %% ../../nbs/data/tables.ipynb #c84caeaa
+# %% ../../nbs/data/tables.ipynb #6583cdfa
 def read_parquet(path: Path) -> pd.DataFrame:
     """A Parquet file, if there is room for the cells that it declares."""
     parquet = require("pyarrow.parquet", "parquet")
@@ -33,7 +34,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
 def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     """The table with one distinct name for each column, and its index among them."""
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
-    names = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(names)]
+    spare = (name for i in count() if (name := f"Unnamed: {i}") not in names)
+    names = [name.strip() or next(spare) for name in names]
     frame = frame.set_axis(names, axis=1).infer_objects()
     frame.attrs = {}  # pandas would copy them at every step
     if (twice := frame.columns[frame.columns.duplicated()]).size:
@@ -66,6 +68,9 @@ def _transposed(frame: pd.DataFrame) -> pd.DataFrame:
 def _stamps(column: pd.Series) -> Array:
     """A time column as numbers, dates or durations."""
     values = label_array(column.to_numpy())
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        where = place(column, int(np.isinf(values).argmax()))
+        raise InputError(f"The time column {column.name!r} is infinite on {where}. Mend it.")
     if values.dtype.kind != "U":
         return values
     with suppress(ValueError):
@@ -80,7 +85,7 @@ def _stamps(column: pd.Series) -> Array:
         f"evenly spaced and in order, pass {option('exclude', column.name)}."
     )
 
-# %% ../../nbs/data/tables.ipynb #7d561d45
+# %% ../../nbs/data/tables.ipynb #818146b0
 def _suggest_trial(frame: pd.DataFrame, columns: Columns) -> str:
     keys = [*columns.trial, columns.time, *filter(None, [columns.unit_column])]
     for name in columns.labels:
@@ -113,7 +118,7 @@ def _by_time(frame: pd.DataFrame, columns: Columns, trial: Array) -> tuple[Array
         )
     order = np.lexsort((rank, trial))
     within = np.diff(trial[order]) == 0
-    if (np.diff(order)[within] < 0).any() and stamps.dtype.kind == "f":
+    if (np.diff(order)[within] < 0).any() and stamps.dtype.kind in "iuf":
         steps = np.diff(stamps[order])[within]
         if np.mean(abs(steps / np.median(steps) - 1) < 0.2) < 0.7 or len(steps) < 5:
             raise InputError(
@@ -156,7 +161,7 @@ def _warn_of_subjects(frame: pd.DataFrame, columns: Columns, trial: Array) -> No
             )
             warn("subjects", message, DataWarning)
 
-# %% ../../nbs/data/tables.ipynb #b4eb0d3d
+# %% ../../nbs/data/tables.ipynb #145ea627
 def _widen(
     frame: pd.DataFrame, columns: Columns, state: Array, first: Array, given: dict[str, Any]
 ) -> tuple[Array, Array]:
@@ -182,13 +187,23 @@ def _widen(
         if (codes != codes[first][state]).any():
             columns.labels.remove(name)
             columns.left_out.append(name)
+            if frame[name].groupby(unit).nunique().max() > 1:
+                message = f"{name!r} differs between the rows of one step, so it is not a label."
+                warn(f"varying {name}", message, DataWarning)
     units, exclude = (
         [n for n in as_names(given[k]) if n not in frame] for k in ("units", "exclude")
     )
     kept = choose_units(names.tolist(), units or None, exclude)
+    rows = np.bincount(unit)[kept]
+    if given["missing"] == "raise" and rows.min() < rows.max():
+        raise InputError(
+            f"Unit {str(names[kept][rows.argmin()])!r} has rows for {rows.min()} of {len(first)} "
+            "steps. Check its spelling, add the rows (a count of 0 needs one too), exclude it, or "
+            'treat the other steps as unobserved with missing="drop".'
+        )
     return values[:, kept], names[kept]
 
-
+# %% ../../nbs/data/tables.ipynb #37abd2b1
 def _filled(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
     """The table without its empty rows; if there is no time column, they are unobserved steps."""
     empty = frame.drop(columns=columns.index).isna().all(axis=1).to_numpy()

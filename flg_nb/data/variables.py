@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['beside', 'time_vectors', 'from_variables']
 
-# %% ../../nbs/data/variables.ipynb #57b64dbb
-import math
+# %% ../../nbs/data/variables.ipynb #f3c0701f
 import re
 from typing import Any
 
@@ -73,7 +72,7 @@ def _stored_dt(contents: Contents, paths: list[str]) -> float | None:
         raise InputError(f"The trials differ in dt ({min(steps):g} to {max(steps):g}); resample.")
     return steps.pop()
 
-# %% ../../nbs/data/variables.ipynb #7dbb50dd
+# %% ../../nbs/data/variables.ipynb #4b8d9238
 def _placed(name: str, values: Any, sizes: dict[str, int], on: str) -> tuple[Any, Any]:
     if isinstance(values, list):
         return ("trial", "time"), values
@@ -109,7 +108,7 @@ def _doubts(contents: Contents, paths: list[str], axes: Any, given: dict[str, An
         if given["dims"] is None and axes[axis] != "time":
             message = (
                 f"The axes are read as ({', '.join(axes)}), but the length of {name!r} suggests "
-                f"that axis {axis} is time. Name them with dims= (--dims)."
+                f"that axis {axis} is time. Name them with dims=."
             )
             warn("axes", message, DataWarning)
     for name in ("lengths", "mask"):
@@ -157,22 +156,23 @@ def _read_trials(contents: Contents, paths: list[str], dims: list[str]) -> list[
         trials.append(values if axes[0] == "time" else values.T)
     return [trial if trial.size else np.empty((0, widths[0]), bool) for trial in trials]
 
-# %% ../../nbs/data/variables.ipynb #1ee7d417
+# %% ../../nbs/data/variables.ipynb #248752d2
 def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
     entry = contents[path]
-    values = entry.read(path)
     axes = tuple(dims) or entry.dims or ("trial", "time", "unit")[-max(len(entry.shape), 2) :]
+    width = dict(zip(axes, entry.shape, strict=False)).get("unit") or 1
+    n_states = entry.size // width
+    n_bytes = 50 * n_states + 16 * width * min(n_states, 256)  # their addresses, and one block
+    check_memory(f"The shape {entry.shape}", [n_bytes], 1, "Save a part of the array.")
+    values = entry.read(path)
     if not isinstance(values, xr.DataArray):
-        values = as_numbers(values, f"The values of {path!r}")
+        values = as_numbers(values, f"The values of {path!r}" if path else "The values")
     if len(axes) != values.ndim or len(set(axes)) < len(axes) or "time" not in axes:
-        example = (
-            "time"
-            if values.ndim < 2
-            else ",".join(("seed", "trial", "time", "unit")[-values.ndim :])
-        )
+        example = ["seed", "trial", "time", "unit"][-values.ndim :] if values.ndim > 1 else ["time"]
         raise InputError(
             f"{path or 'The array'} has shape {values.shape}, which does not fit the axes {axes}. "
-            f"Name each axis once, in the order stored, as in {option('dims', example)}."
+            "Name each axis once, in the order stored and with one called time, as in "
+            f"{option('dims', ','.join(example))}."
         )
     if not isinstance(values, xr.DataArray):
         return xr.DataArray(xr.Variable(axes, values, fastpath=True))
@@ -180,7 +180,7 @@ def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
         return values
     return values.rename({a: b for a, b in zip(values.dims, axes, strict=True) if a != b})
 
-# %% ../../nbs/data/variables.ipynb #f5784480
+# %% ../../nbs/data/variables.ipynb #55abc466
 def _chosen(states: Any, units: Any, exclude: Any) -> tuple[Any, dict[str, Any]]:
     if units is None and exclude is None:
         return states, {}
@@ -208,10 +208,6 @@ def from_variables(contents: Contents, paths: list[str], **given: Any) -> Trajec
         states, coords = _read_array(contents, paths[0], dims), {}
         sizes = {str(dim): size for dim, size in states.sizes.items() if dim in ("trial", "time")}
         sizes.setdefault("trial", 1)
-        width = states.sizes.get("unit", 1)
-        index_bytes = math.prod(states.shape) // max(width, 1) * 50
-        block_bytes = min(math.prod(sizes.values()), 256) * width * 16
-        check_memory(f"Shape {states.shape}", [index_bytes + block_bytes], 1, "Save a part of it.")
     if not contents[paths[0]].dims:
         _doubts(contents, paths, getattr(states, "dims", ("time", "unit")), given)
     wanted = [(role, name, role) for role in ("trial", "time") for name in as_names(given[role])]
