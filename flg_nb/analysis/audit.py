@@ -54,7 +54,7 @@ def _references(pairs: PairSet, options: Options, result: xr.Dataset) -> xr.Data
         out[f"{name}_fraction"] = like.copy(data=fraction)
     return out
 
-# %% ../../nbs/analysis/audit.ipynb #f656a677
+# %% ../../nbs/analysis/audit.ipynb #d35d9454
 _NAMES = TEST_NAMES | {
     "bias_own": "part of smoothed transport: the neighbours' own steps",
     "bias_offset": "part of smoothed transport: distance to the neighbours",
@@ -69,9 +69,7 @@ _NAMES = TEST_NAMES | {
 
 def _verdicts(pairs: PairSet, parts: dict[str, xr.Dataset], p_value: float) -> xr.DataArray:
     like = next(iter(parts.values()))["transport"].drop_vars("estimator")
-    smoothed = any(
-        "smooth" in entry["step"] or entry.get("smooth") for entry in pairs.recording.history
-    )
+    smoothed = any(entry["step"] == "smooth" for entry in pairs.recording.history)
     texts = []
     for index in np.ndindex(like.shape):
         rows = {
@@ -92,11 +90,10 @@ def _audit(
         if not (automatic and options.estimator == "exact" != trusted_estimator(pairs)):
             part = measure(pairs, options, jackknife)
             parts[options.estimator] = part.assign(_references(pairs, options, part).data_vars)
-    shared = next(iter(parts.values())).get(["source"]) or {}
-    alone = [part.drop_vars(["estimator", *shared]) for part in parts.values()]
-    result = along(alone, "estimator", list(parts)).assign(
-        {name: shared[name].variable for name in shared}
-    )
+    alone = [part.drop_vars(["estimator", "source"], errors="ignore") for part in parts.values()]
+    result = along(alone, "estimator", list(parts))
+    if "source" in part:  # the same for every estimator
+        result = result.assign(source=part["source"].variable)
     p_value = reversal_p_value(pairs, choices[0].groups, choices[0].random_state)[0]
     return result.assign(circulation_p=p_value, verdict=_verdicts(pairs, parts, p_value))
 

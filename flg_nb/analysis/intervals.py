@@ -22,11 +22,11 @@ from ..estimators.folds import partition
 from ..estimators.schema import Moments, pair_moments, ratio, scalars
 from ..estimators.smoother import Wanted
 
-# %% ../../nbs/analysis/intervals.ipynb #6a0ea965
+# %% ../../nbs/analysis/intervals.ipynb #107a6871
 def _jackknife(value: float, without: Array, share: Array) -> tuple[float, float]:
     """The bias-corrected value and its standard error."""
     pseudo = without + (value - without) / share
-    corrected = share @ pseudo
+    corrected = float(share @ pseudo)
     return corrected, np.sqrt(np.mean((pseudo - corrected) ** 2 * share / (1 - share)))
 
 

@@ -33,14 +33,14 @@ def _variants(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
     variants[f"a narrow {kernel} kernel"] = {"estimator": kernel, width: narrow}
     return variants
 
-# %% ../../nbs/analysis/robustness.ipynb #7846cb63
+# %% ../../nbs/analysis/robustness.ipynb #ab200670
 ORDERED = ["transport", "fraction", "circulation"]
 
 
 def _values(system: Trajectories, options: dict[str, Any], like: xr.DataArray) -> xr.DataArray:
     """The three quantities of one system, on the dimensions of `like`."""
     try:
-        result = geometry(system, **options | {"confidence": None})
+        result = geometry(system, **options)
     except InputError:
         return xr.full_like(like, np.nan)
     if "rank" in result or (
@@ -64,10 +64,14 @@ def run_variants(
     base = table[ORDERED].reset_coords(drop=True).to_dataarray("quantity")
     like, variants, rows = base.isel(system=0, drop=True), _variants(options), []
     for system in systems.values():
-        found = [_values(system, options | change, like) for change in variants.values()]
+        found = [
+            _values(system, options | change | {"confidence": None}, like)
+            for change in variants.values()
+        ]
         rows.append(along([v.to_dataset(name="value") for v in found], "variant", list(variants)))
     values = along(rows, "system", list(systems))["value"].transpose("system", "quantity", ...)
-    before, after = (np.sign(v - v.rename(system="system_")) for v in (base, values))
+    gaps = (v - v.rename(system="system_") for v in (base, values))
+    before, after = (gap.copy(data=np.sign(gap.values)) for gap in gaps)
     agree = (after == before).where((after * before).notnull())
     holds = agree.min(["system", "system_"], skipna=False)
     return xr.Dataset({"variant_value": values, "ordering_holds": holds})

@@ -14,7 +14,7 @@ import numpy as np
 
 from .errors import Array, InputError, require
 
-# %% ../../nbs/data/arrays.ipynb #0a726d7c
+# %% ../../nbs/data/arrays.ipynb #e25c483f
 def is_tensor(value: Any) -> bool:
     """Whether `value` is a torch tensor, without importing torch."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
@@ -42,7 +42,7 @@ def as_numbers(value: Any, what: str = "The states") -> Any:
     elif type(value).__module__.startswith("scipy.sparse"):
         value = value.toarray()
     elif isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
-        value = value.astype(np.float64).filled(np.nan)
+        value = np.ma.filled(value.astype(np.float64), np.nan)
     try:
         array = value if on_disk(value) else to_numpy(value)
         if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):

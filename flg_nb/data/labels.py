@@ -44,8 +44,9 @@ def factorize(values: Array) -> tuple[Array, Array]:
     codes[present] = np.argsort(order)[inverse]
     return codes, levels[order]
 
-# %% ../../nbs/data/labels.ipynb #b1d6f305
+# %% ../../nbs/data/labels.ipynb #d3a7455c
 def _dims_and_values(name: str, spec: Any) -> tuple[tuple[str, ...], Any]:
+    values: Any
     if isinstance(spec, xr.DataArray | xr.Variable):
         dims, values = spec.dims, spec.values
     elif isinstance(spec, tuple) and len(spec) == 2 and np.iterable(spec[1]):

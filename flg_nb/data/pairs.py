@@ -21,9 +21,10 @@ from .normalize import Normalization, fit_normalization
 from .recording import STRETCH, Recording, grid_of, recordings
 from .trajectories import trajectories
 
-# %% ../../nbs/data/pairs.ipynb #df160149
+# %% ../../nbs/data/pairs.ipynb #b9df9b94
 def _match(position: Array, lag: int) -> tuple[Array, Array]:
-    successor = np.minimum(np.searchsorted(position, position + lag), len(position) - 1)
+    order = np.argsort(position, kind="stable")  # only explicit pairs can be out of order
+    successor = order[np.searchsorted(position[order], position + lag).clip(max=len(order) - 1)]
     source = np.flatnonzero(position[successor] == position + lag)
     return source, successor[source]
 

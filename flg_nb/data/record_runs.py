@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Resume', 'as_tensor', 'Run', 'run']
 
-# %% ../../nbs/data/record_runs.ipynb #5936afe2
+# %% ../../nbs/data/record_runs.ipynb #f18d3f38
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ from .arrays import as_numbers
 from .errors import DataWarning, InputError, warn
 from .record_hooks import Trace, agree, choose_layers, listen, unpack
 from .record_steps import Place, State, as_step, first_states, run_layers, unroll
-from .trajectories import _valid_steps
+from .trajectories import valid_steps
 
-# %% ../../nbs/data/record_runs.ipynb #dbbda45e
+# %% ../../nbs/data/record_runs.ipynb #0383be22
 def as_tensor(value: Any, like: Tensor, floating: bool = False) -> Tensor:
     """`value` on the device of `like`, and in its precision unless it holds whole numbers."""
     if not isinstance(value, Tensor):
@@ -63,7 +63,7 @@ def _sequences(
 
 
 def _real(valid: Tensor, lengths: Any, mask: Any) -> Tensor:
-    chosen = _valid_steps((valid.shape[0], valid.shape[1]), lengths, mask)
+    chosen = valid_steps((valid.shape[0], valid.shape[1]), lengths, mask)
     return valid & torch.from_numpy(chosen).to(valid.device)
 
 # %% ../../nbs/data/record_runs.ipynb #a3e52309

@@ -6,7 +6,7 @@
 __all__ = ['STRETCH', 'Branches', 'Recording', 'time_axis', 'Trajectories', 'grid_of', 'recordings', 'from_recordings',
            'map_recordings', 'stack', 'concat', 'assemble']
 
-# %% ../../nbs/data/recording.ipynb #81525406
+# %% ../../nbs/data/recording.ipynb #80ab7eff
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,8 +15,8 @@ import numpy as np
 import xarray as xr
 
 from .arrays import Store
-from .errors import Array, InputError, check_choice
-from .labels import per_state
+from .errors import Array, InputError, check_choice, collect_warnings
+from .labels import per_state, read_clock
 
 # %% ../../nbs/data/recording.ipynb #4430d4bb
 STRETCH = 2**32  # distance between the positions of two unbroken stretches
@@ -67,7 +67,7 @@ class Recording:
         """Per-state `values`, cut into trials."""
         return np.split(values, np.searchsorted(self.trial, np.arange(1, len(self.trial_names))))
 
-# %% ../../nbs/data/recording.ipynb #37e041a8
+# %% ../../nbs/data/recording.ipynb #d0ac0869
 def _padded(values: Array, index: tuple[Array, ...], shape: tuple[int, ...]) -> Array:
     if len(np.unique(np.ravel_multi_index(index, shape))) == np.prod(shape):
         out = np.empty(shape, values.dtype)
@@ -98,7 +98,10 @@ def _to_xarray(recording: Recording) -> xr.DataArray:
     coords |= {"trial": recording.trial_names, "unit": recording.units}
     if np.array_equal(recording.labels["time"], recording.step):
         coords["time"] = np.arange(recording.n_steps)
-    attrs = {} if recording.dt is None else {"dt": recording.dt}
+    with collect_warnings(discard=True):
+        clock = read_clock(recording.labels["time"], recording.trial, recording.step)[0]
+    attrs = {"dt": recording.dt, "time_step": clock}  # one step, in the unit of dt and of `time`
+    attrs = {name: value for name, value in attrs.items() if value}
     return xr.DataArray(values, coords, ("trial", "time", "unit"), "states", attrs)
 
 # %% ../../nbs/data/recording.ipynb #0ba7f294

@@ -21,7 +21,7 @@ from .ridge import Features, Predictor, Ridge
 from .schema import Moments, ratio
 from .smoother import Wanted
 
-# %% ../../nbs/estimators/crossfit.ipynb #3f1f8fb3
+# %% ../../nbs/estimators/crossfit.ipynb #45428fd8
 class _Folds:
     """Each pair's part, the parts of each fold and team, and `training`: parts with gaps as -1."""
 
@@ -37,10 +37,10 @@ class _Folds:
             self.folds = [frozenset({0, 1, 2}), frozenset({3, 4, 5})]
             self.teams = [frozenset({index}) for index in range(6)]
         self.training = self.part.copy()
-        if cut.blocks:
+        if cut.order is not None:
             self.gap = max(pairs.lag, len(pairs) // cut.count // 40)
             for index in range(cut.count):
-                rows = np.flatnonzero(self.part == index)
+                rows = cut.order[self.part[cut.order] == index]
                 self.training[rows[: self.gap]] = self.training[rows[-self.gap :]] = -1
 
 # %% ../../nbs/estimators/crossfit.ipynb #9d9af34b
@@ -79,48 +79,60 @@ def _choose(loss: Callable[[_Setting], float]) -> _Setting:
         gaussian,
     )
 
-# %% ../../nbs/estimators/crossfit.ipynb #af863c50
+# %% ../../nbs/estimators/crossfit.ipynb #d1fd3778
+def _settings(
+    folds: _Folds, ridge: Callable[[float | None], Ridge], variance: float
+) -> list[_Setting]:
+    """The setting for each fold, chosen without it."""
+    ridge = cache(ridge)
+
+    @cache
+    def errors(without: frozenset[int], setting: _Setting) -> dict[int, float]:
+        model = ridge(setting[0])
+        predictor = model.fit(without, setting[1] * variance, setting[2])
+        return {index: model.error(predictor, [index]) for index in without}
+
+    @cache
+    def chosen_without(hidden: frozenset[int]) -> _Setting:
+        teams = [team for team in folds.teams if not team & hidden]
+        return _choose(lambda s: sum(errors(hidden | t, s)[index] for t in teams for index in t))
+
+    return [
+        chosen_without(fold.union(*(t for t in folds.teams if t & fold))) for fold in folds.folds
+    ]
+
+# %% ../../nbs/estimators/crossfit.ipynb #b9362198
 def _predictors(
     pairs: PairSet, folds: _Folds, random_state: int
 ) -> tuple[dict[int, Predictor], float]:
     """Each part's predictor, and the share of the energy they leave on their training pairs."""
-    chosen = np.random.default_rng(random_state).permutation(np.flatnonzero(folds.training >= 0))[
-        :1024
-    ]
+    rng, d = np.random.default_rng(random_state), pairs.n_units
+    chosen = rng.permutation(np.flatnonzero(folds.training >= 0))[: 1024 if d <= 1024 else 512]
     landmarks = pairs.sources(chosen)
     origin = landmarks[0] + (landmarks - landmarks[0]).mean(axis=0)
     variance = ((landmarks - origin) ** 2).sum(axis=1).mean() or 1.0
 
-    def ridge(width: float | None, size: int) -> Ridge:
+    def ridge(width: float | None, size: int, sketch: Array | None = None) -> Ridge:
         owner, epsilon = folds.part[chosen[:size]], width and width * variance
-        return Ridge(pairs, folds.training, Features(landmarks[:size], owner, origin, epsilon))
+        return Ridge(
+            pairs, folds.training, Features(landmarks[:size], owner, origin, epsilon), sketch
+        )
 
-    small = cache(lambda width: ridge(width, 256))
-
-    @cache
-    def errors(without: frozenset[int], setting: _Setting) -> dict[int, float]:
-        model = small(setting[0])
-        predictor = model.fit(without, setting[1] * variance, setting[2])
-        return {index: model.error(predictor, [index]) for index in without}
-
-    def setting_for(fold: frozenset[int]) -> _Setting:
-        hidden = fold.union(*(team for team in folds.teams if team & fold))
-        teams = [team for team in folds.teams if not team & fold]
-        return _choose(lambda s: sum(errors(hidden | t, s)[index] for t in teams for index in t))
-
-    settings = {fold: setting_for(fold) for fold in folds.folds}
-    small.cache_clear()
-    predictors, left, energy = {}, 0.0, 0.0
-    for width in dict.fromkeys(setting[0] for setting in settings.values()):
+    sketch = np.linalg.qr(rng.normal(size=(d, 64)))[0] if d > 128 else None
+    settings = _settings(folds, lambda width: ridge(width, 256, sketch), variance)
+    predictors: dict[int, Predictor] = {}
+    left = energy = 0.0
+    for width in dict.fromkeys(setting[0] for setting in settings):
         model = ridge(width, len(chosen))
-        for fold, (_, linear, gaussian) in (i for i in settings.items() if i[1][0] == width):
-            predictor = model.fit(fold, linear * variance, gaussian)
-            predictors |= dict.fromkeys(fold, predictor)
-            left += model.error(predictor, model.parts - fold)
-            energy += model.energy(model.parts - fold)
+        for fold, setting in zip(folds.folds, settings, strict=True):
+            if setting[0] == width:
+                predictor = model.fit(fold, setting[1] * variance, setting[2])
+                predictors |= dict.fromkeys(fold, predictor)
+                left += model.error(predictor, model.parts - fold)
+                energy += model.energy(model.parts - fold)
     return predictors, ratio(left, energy)
 
-# %% ../../nbs/estimators/crossfit.ipynb #0fb4a447
+# %% ../../nbs/estimators/crossfit.ipynb #12a10344
 def crossfit_moments(
     pairs: PairSet, raw: Moments, wanted: Wanted, groups: str | None, random_state: int
 ) -> Moments:
@@ -148,7 +160,7 @@ def crossfit_moments(
             drift[rows] = dx - residual
 
     for_each_part(pairs, folds.part, score, collect, "scoring")
-    spread = pairs.rho @ held_out[:, 0]
+    spread = float(pairs.rho @ held_out[:, 0])
     out = replace(raw, spread=spread, coherent=raw.energy - spread, held_out=held_out)
     out.covariance = covariance if wanted.tensors else None
     training = ratio(out.coherent, raw.energy) + ratio(*plain) - training_error

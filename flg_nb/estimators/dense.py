@@ -41,7 +41,7 @@ def _precision(
         means.append([rows["spread"].mean(), rows["coherent"].mean()])
     return np.float32 if np.allclose(means[1], means[0], rtol=3e-7, atol=0) else np.float64
 
-# %% ../../nbs/estimators/dense.ipynb #6511490d
+# %% ../../nbs/estimators/dense.ipynb #804612de
 def dense_moments(
     pairs: PairSet, epsilons: Sequence[float], wanted: Wanted, engine: Engine
 ) -> list[Moments]:
@@ -57,7 +57,9 @@ def dense_moments(
     results = {}
     for dtype in (np.float32, np.float64):
         chosen = [epsilon for epsilon in dtypes if dtypes[epsilon] is dtype]
-        all_sums = kernel_sums(points, columns, chosen, dtype, engine) if chosen else []
+        if not chosen:
+            continue
+        all_sums = kernel_sums(points, columns, chosen, dtype, engine)
         for epsilon, sums in zip(chosen, all_sums, strict=True):
             lend = partial(transposed, epsilon)
             results[epsilon] = smoothed_moments(smoother, x, dx, sums, epsilon, lend)

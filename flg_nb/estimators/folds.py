@@ -17,14 +17,19 @@ from ..data.pairs import PairSet
 from ..data.recording import Recording
 from .engine import Engine
 
-# %% ../../nbs/estimators/folds.ipynb #828c45d1
+# %% ../../nbs/estimators/folds.ipynb #1cee626d
 @dataclass(frozen=True)
 class Partition:
-    """The part of each row, how many parts there are, and whether they are blocks of time."""
+    """The part of each row, how many parts there are and, for blocks, the rows in time order."""
 
     part: Array
     count: int
-    blocks: bool
+    order: Array | None = None
+
+    @property
+    def blocks(self) -> bool:
+        """Whether the parts are blocks of time."""
+        return self.order is not None
 
 
 def contiguous(n_rows: int, count: int) -> Array:
@@ -50,11 +55,12 @@ def partition(
     if groups is None and (len(sizes) < 6 or 2 * sizes.max() > len(rows)):
         count = int(np.clip(len(rows) // least_size, 1, 10))
         part = np.empty(len(rows), int)
-        part[np.argsort(cluster, kind="stable")] = contiguous(len(rows), count)
-        return Partition(part, count, blocks=True)
+        order = np.lexsort((recording.position[rows], cluster))
+        part[order] = contiguous(len(rows), count)
+        return Partition(part, count, order)
     order = np.lexsort((np.random.default_rng(random_state).random(len(sizes)), -sizes))
     count = min(most, len(sizes))
-    return Partition((np.argsort(order) % count)[cluster], count, blocks=False)
+    return Partition((np.argsort(order) % count)[cluster], count)
 
 # %% ../../nbs/estimators/folds.ipynb #ae642390
 def for_each_part(

@@ -60,19 +60,27 @@ class Predictor:
     def __call__(self, x: Array) -> Array:
         return self.alpha * (x - self.features.origin) + self.features(x) @ self.coefficients
 
-# %% ../../nbs/estimators/ridge.ipynb #5479c204
+# %% ../../nbs/estimators/ridge.ipynb #6fd030d8
 class Ridge:
-    """Fits and squared errors on unions of parts. Pairs whose `part` is -1 are not used."""
+    """Fits and squared errors on unions of parts. Pairs whose `part` is -1 are not used.
 
-    def __init__(self, pairs: PairSet, part: Array, features: Features) -> None:
+    With a `sketch` of shape (unit, m), only those m projections of the displacement are predicted.
+    """
+
+    def __init__(
+        self, pairs: PairSet, part: Array, features: Features, sketch: Array | None = None
+    ) -> None:
         self.features, self.parts = features, frozenset(range(part.max() + 1))
-        count, size, d = len(self.parts), len(features.owner), pairs.n_units
+        count, size = len(self.parts), len(features.owner)
+        d = pairs.n_units if sketch is None else sketch.shape[1]
         self._gram, self._cross = np.zeros((count, size, size)), np.zeros((count, size, 2 * d))
         self._products = np.zeros((count, 3))  # Σ D·D, Σ D·x, Σ x·x
         self._problem = lru_cache(maxsize=4)(self._prepare)
 
         def work(index: int, rows: Array, x: Array, dx: Array) -> tuple[int, Array, Array, list]:
             phi, x = features(x), x - features.origin
+            if sketch is not None:
+                x, dx = x @ sketch, dx @ sketch
             products = [np.vdot(dx, dx), np.vdot(dx, x), np.vdot(x, x)]
             return index, phi.T @ phi, phi.T @ np.hstack([dx, x]), products
 
@@ -89,9 +97,10 @@ class Ridge:
     ) -> tuple[Array, Array, Array, Array, Array, Array, float]:
         used = sorted(self.parts - without)
         kept = np.flatnonzero(~np.isin(self.features.owner, list(without)))
-        gram = sum(self._gram[index] for index in used)[np.ix_(kept, kept)]  # type: ignore[index]
-        with_dx, with_x = np.hsplit(self._cross[used].sum(axis=0)[kept], 2)
-        _, dx_x, x_x = self._products[used].sum(axis=0)
+        inside = np.isin(np.arange(len(self.parts)), used).astype(float)
+        gram = np.tensordot(inside, self._gram, 1)[np.ix_(kept, kept)]
+        with_dx, with_x = np.hsplit(np.tensordot(inside, self._cross, 1)[kept], 2)
+        _, dx_x, x_x = inside @ self._products
         variance = x_x - with_x[0] @ with_x[0] / gram[0, 0]
         covariance = dx_x - with_dx[0] @ with_x[0] / gram[0, 0]
         alpha = covariance / variance if variance > 1e-12 * x_x else 0.0
@@ -109,8 +118,7 @@ class Ridge:
         if len(live) < len(kept):
             gram, penalty = gram[np.ix_(live, live)], penalty[np.ix_(live, live)]
         system = gram + penalty * strength[live]
-        system[np.diag_indices(len(live))] *= 1 + 1e-12
-        system[np.diag_indices(len(live))] += np.finfo(float).tiny
+        np.fill_diagonal(system, system.diagonal() * (1 + 1e-12) + np.finfo(float).tiny)
         factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
         coefficients = np.zeros((len(self.features.owner), with_dx.shape[1]))
         target = (with_dx - alpha * with_x)[live]
@@ -120,8 +128,9 @@ class Ridge:
     def error(self, predictor: Predictor, parts: Iterable[int]) -> float:
         """Σ |D − D̂(x)|² over these parts."""
         alpha, coefficients, total = predictor.alpha, predictor.coefficients, 0.0
+        d = coefficients.shape[1]
         for index in parts:
-            with_dx, with_x = np.hsplit(self._cross[index], 2)
+            with_dx, with_x = self._cross[index, :, :d], self._cross[index, :, d:]
             fitted = self._gram[index] @ coefficients - 2 * (with_dx - alpha * with_x)
             total += self._products[index] @ [1, -2 * alpha, alpha**2] + np.vdot(
                 coefficients, fitted

@@ -15,7 +15,7 @@ import xarray as xr
 from ..data.errors import Array
 from ..data.pairs import PairSet
 
-# %% ../../nbs/estimators/schema.ipynb #9eac3fc7
+# %% ../../nbs/estimators/schema.ipynb #d00f95fa
 class Flow:
     """The running sum of weight · (x vᵀ − v xᵀ); `cross` starts it from a known E[X vᵀ]."""
 
@@ -45,7 +45,7 @@ class Flow:
         """The Frobenius norm and the largest eigenvalue modulus of M^½ τW M^½."""
         if self._cross is None and root is None:
             x, v = (np.concatenate(rows) for rows in zip(*self._rows, strict=True))
-            span = np.linalg.qr(np.concatenate([x, v]).T, mode="r")
+            span: Any = np.linalg.qr(np.concatenate([x, v]).T, mode="r")
             skew = Flow(span[:, : len(x)] @ span[:, len(x) :].T).matrix()
         else:
             skew = self.matrix() if root is None else root @ self.matrix() @ root
