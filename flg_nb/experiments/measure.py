@@ -20,7 +20,7 @@ from .runs import Run
 from .tasks import RepeatCopy
 from .training import Trained
 
-# %% ../../nbs/experiments/measure.ipynb #a45fa2a9
+# %% ../../nbs/experiments/measure.ipynb #26be3391
 def recorded_states(trained: Trained, *, state: str = "h") -> Trajectories:
     """The states of a network on its validation trials, labelled by `phase` if the task has one.
 
@@ -32,9 +32,10 @@ def recorded_states(trained: Trained, *, state: str = "h") -> Trajectories:
     """
     batch = trained.run.trials()
     coords = {} if batch.phase is None else {"phase": ("time", list(batch.phase))}
-    return record(trained.network.recurrent, batch.inputs, state=state, coords=coords)
+    layer, initial = trained.network.recurrent, trained.network.first_state()
+    return record(layer, batch.inputs, state=state, initial=initial, coords=coords)
 
-# %% ../../nbs/experiments/measure.ipynb #29a69ffc
+# %% ../../nbs/experiments/measure.ipynb #d20c2226
 def branched_states(trained: Trained, *, state: str = "h") -> Trajectories:
     """Validation states of a repeat-copy network, each with all its possible successors.
 
@@ -55,7 +56,8 @@ def branched_states(trained: Trained, *, state: str = "h") -> Trajectories:
         raise InputError(f"Only RepeatCopy lists its next inputs. For {task}, use flg.branch.")
     coords = {"phase": ("time", [*batch.phase[1:], ""]), "source_phase": ("time", batch.phase)}
     patterns = dict.fromkeys(range(task.length), task.patterns())
-    return branch(trained.network.recurrent, batch.inputs, patterns, state=state, coords=coords)
+    layer, initial = trained.network.recurrent, trained.network.first_state()
+    return branch(layer, batch.inputs, patterns, state=state, initial=initial, coords=coords)
 
 # %% ../../nbs/experiments/measure.ipynb #1c027414
 def _setting(run: Run, name: str) -> Any:

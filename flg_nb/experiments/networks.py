@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ..data.errors import InputError
 
-# %% ../../nbs/experiments/networks.ipynb #8433cdd7
+# %% ../../nbs/experiments/networks.ipynb #c4e7218e
 ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "elman": nn.RNN,
     "gru": nn.GRU,
@@ -54,6 +54,10 @@ class Network(nn.Module):
                     "If the state has several parts, concatenate them."
                 )
         return torch.stack(states[1:], dim=1)
+
+    def first_state(self) -> Tensor | None:
+        """What `record` and `branch` need as `initial`: zeros for a cell, else nothing."""
+        return None if isinstance(self.recurrent, nn.RNNBase) else torch.zeros(self.hidden)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """The answer at every step: (trial, time, output)."""
