@@ -84,7 +84,7 @@ def _line_styles(labels: list[dict[str, Any]]) -> list[dict[str, Any]]:
         for at, first, rest in zip(named, firsts, rests, strict=True)
     ]
 
-# %% ../../nbs/reporting/plots.ipynb #02a71b3b
+# %% ../../nbs/reporting/plots.ipynb #30bda896
 def plot_profile(
     result: xr.Dataset,
     variable: str = "transport",
@@ -126,10 +126,10 @@ def plot_profile(
         ax.locator_params(axis="x", integer=True)
     ax.set(xlabel=meaning(result[along]), ylabel=meaning(result[variable]))
     ax.spines[["top", "right"]].set_visible(False)
-    legend(ax, 3)
+    legend(ax)
     return ax
 
-# %% ../../nbs/reporting/plots.ipynb #cf1a5fe0
+# %% ../../nbs/reporting/plots.ipynb #b46321db
 def _references(variable: str) -> dict[str, tuple[str, str]]:
     return {
         f"pair_{variable}": ("observed pairs", "|"),
@@ -173,13 +173,13 @@ def plot_audit(result: xr.Dataset, variable: str = "fraction", *, ax: Axes | Non
     ax = axes(ax, 2 * len(rows))
     for y, (_, cell) in enumerate(rows):
         _audit_row(ax, cell, variable, y)
-    if variable == "fraction":
-        ax.update_datalim([(0, 0), (1, 0)])
-    elif spans_decades(np.concatenate([line.get_xdata() for line in ax.lines])):
+    if variable != "fraction" and spans_decades(np.hstack([n.get_xdata() for n in ax.lines])):
         ax.set_xscale("log")
+    else:
+        ax.update_datalim([(0, 0), (variable == "fraction", 0)])
     ax.set_xlabel(meaning(result[variable]))
     name_rows(ax, rows)
-    legend(ax)
+    legend(ax, 2)
     return ax
 
 # %% ../../nbs/reporting/plots.ipynb #26ece209

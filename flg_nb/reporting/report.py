@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_summary', 'to_html']
 
-# %% ../../nbs/reporting/report.ipynb #1a1170ac
+# %% ../../nbs/reporting/report.ipynb #ae58faf4
 import base64
 import io
 import json
@@ -15,7 +15,7 @@ import jinja2
 import xarray as xr
 from matplotlib.figure import Figure
 
-from .canvas import height
+from .canvas import height, label_width, rows_of
 from .cells import check_result, settings_of
 from .methods import methods_paragraph
 from .plots import plot_audit, plot_comparison, plot_decomposition, plot_profile
@@ -23,7 +23,7 @@ from .style import printable
 from .summary import overview, sections
 from .tables import to_csv, to_latex
 
-# %% ../../nbs/reporting/report.ipynb #aeb0713c
+# %% ../../nbs/reporting/report.ipynb #0f827b26
 def plot_summary(result: xr.Dataset) -> Figure:
     """Transport, the coherent fraction and circulation of `geometry`, `audit` or `compare`.
 
@@ -31,8 +31,9 @@ def plot_summary(result: xr.Dataset) -> Figure:
     """
     check_result(result, "transport", "pair_transport", source="geometry, audit or compare")
     compared = "system_" in result.dims
-    rows = result["transport"].size // (1 if compared else result.sizes.get("estimator", 1))
-    figure = Figure((11, height(rows if compared else 2 * rows) + 0.4), layout="constrained")
+    rows = rows_of(result, "transport", skip=[] if compared else ["estimator"])
+    size = 10.5 + label_width(rows), height(len(rows) * (1 if compared else 2)) + 0.4
+    figure = Figure(size, layout="constrained")
     questions = {
         "transport": "How much do the states move?",
         "fraction": "How much is predictable?",
@@ -46,7 +47,7 @@ def plot_summary(result: xr.Dataset) -> Figure:
             plot_comparison(result, name if name == "fraction" else f"pair_{name}", ax=ax)
         else:
             plot_audit(result, name, ax=ax)
-        ax.set_title(question, loc="left", pad=8 if compared else 52, fontweight="bold")
+        ax.set_title(question, loc="left", fontweight="bold")
     return figure
 
 # %% ../../nbs/reporting/report.ipynb #76a5fcbb
@@ -102,7 +103,7 @@ _PAGE = """<!DOCTYPE html>
 </body></html>
 """
 
-# %% ../../nbs/reporting/report.ipynb #fddfe4d8
+# %% ../../nbs/reporting/report.ipynb #3ea64dfe
 def _png(figure: Figure) -> str:
     figure.savefig(stream := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
     return base64.b64encode(stream.getvalue()).decode()
@@ -110,7 +111,10 @@ def _png(figure: Figure) -> str:
 
 def _more_figures(result: xr.Dataset) -> list[tuple[str, str]]:
     transport = result["transport"]
-    figure = Figure((7, height(transport.size)), layout="constrained")
+    figure = Figure(
+        (5.5 + label_width(rows_of(result, "transport")), height(transport.size)),
+        layout="constrained",
+    )
     plot_decomposition(result, ax=figure.subplots())
     found = [("Transport, split into its coherent part and its spread.", _png(figure))]
     for dim in ("bandwidth", "lag", "time"):
