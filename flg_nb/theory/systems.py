@@ -75,7 +75,7 @@ def _stationary_covariance(update: Array, noise: Array) -> Array:
     solution = solve_discrete_lyapunov(update, noise)
     return (solution + solution.T) / 2
 
-# %% ../../nbs/theory/systems.ipynb #86ba9b1d
+# %% ../../nbs/theory/systems.ipynb #2dbdcdf3
 class LinearGaussian:
     """The system X' = A X + ξ, with a Gaussian first state and Gaussian noise.
 
@@ -107,7 +107,7 @@ class LinearGaussian:
         shape = check_count("n_trials", n_trials), check_count("n_steps", n_steps), self.n_units
         states = generator(random_state).standard_normal(shape)
         states[:, 0] = states[:, 0] @ _root(self.covariance)
-        states[:, 1:] = states[:, 1:] @ _root(self.noise)
+        states[:, 1:] = np.tensordot(states[:, 1:], _root(self.noise), 1)
         for step in range(1, n_steps):
             states[:, step] += states[:, step - 1] @ self.update.T
         return states
