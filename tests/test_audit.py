@@ -1,0 +1,162 @@
+"""Cross-fitting, the verdict, intervals and comparisons, on systems whose answers are known."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter1d
+
+import flg_nb as flg
+from flg_nb import theory
+
+pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
+
+
+def crossfit(data, **options):
+    return flg.geometry(data, estimator="crossfit", **options)
+
+
+def test_a_frozen_system_has_no_transport_and_no_fraction():
+    result = flg.audit(theory.frozen_cloud(5).sample(30, 10), confidence=0.95)
+    trusted, dense = result.sel(estimator="crossfit"), result.sel(estimator="dense")
+    assert trusted.transport == 0 and np.isnan(trusted.fraction)
+    assert dense.transport == dense.frozen_transport > 0.5
+    assert "do not move" in result.verdict.item()
+
+
+def test_pure_noise_with_more_units_than_pairs(rng):
+    assert 0.45 <= crossfit(rng.normal(size=(101, 200))).fraction <= 0.52
+
+
+@pytest.mark.parametrize("form", ["recording", "pairs", "shuffled pairs", "groups"])
+def test_smooth_noise_does_not_read_as_coherent(rng, form):
+    smooth = gaussian_filter1d(rng.normal(size=(2001, 10)), 15, axis=0)
+    order = rng.permutation(2000) if form == "shuffled pairs" else np.arange(2000)
+    if form == "groups":  # ten recordings, each chopped into trials
+        days = {"day": ("trial", np.arange(500) // 50)}
+        result = crossfit(
+            flg.trajectories(smooth[1:].reshape(500, 4, 10), coords=days), groups="day"
+        )
+    else:
+        result = crossfit(
+            smooth if form == "recording" else flg.pairs(smooth[order], smooth[order + 1])
+        )
+    assert result.fraction < 0.05
+
+
+def test_crossfit_gives_consistent_tensors_and_drift():
+    system = theory.LinearGaussian([[0.7, 0.4], [-0.1, 0.5]], [1.0, 0.3])
+    options = {"dt": 0.5, "normalize": None, "metric": [[2, 0.5], [0.5, 1]], "tensors": True}
+    result = crossfit(system.sample(100, 60), pointwise=True, **options)
+    truth = theory.true_geometry(system, **options)
+    for name in ("G", "C", "W", "spread", "coherent"):
+        np.testing.assert_allclose(result[name], truth[name], atol=0.05 * float(truth.transport))
+    np.testing.assert_allclose(np.trace(options["metric"] @ result.C.values), result.spread)
+    np.testing.assert_allclose(result.local_coherent.mean(), result.coherent)
+    expected = result.source.values @ (system.update - np.eye(2)).T / 0.5
+    assert np.sqrt(((result.drift - expected) ** 2).mean()) < 0.1 * expected.std()
+
+
+def test_the_held_out_fold_has_no_say_in_its_predictor(rng):
+    x = rng.normal(size=(600, 2))
+    y = np.sin(2 * x[:, ::-1]) + 0.1 * rng.normal(size=x.shape)
+    trial = np.arange(600) // 60
+    tampered = np.where(trial[:, None] == 0, rng.normal(size=x.shape), y)
+    before = crossfit(flg.pairs(x, y, trial=trial), pointwise=True)
+    after = crossfit(flg.pairs(x, tampered, trial=trial), pointwise=True, normalize=before)
+    np.testing.assert_allclose(after.drift[:60], before.drift[:60], atol=1e-9)
+    assert abs(after.drift[60:] - before.drift[60:]).max() > 0.01
+
+
+def test_two_groups_are_two_folds():
+    states = theory.rotation(2).sample(20, 60)
+    labelled = flg.trajectories(states, coords={"animal": ("trial", ["a", "b"] * 10)})
+    result = crossfit(labelled, groups="animal")
+    assert result.n_folds == 2 and abs(result.fraction - crossfit(states).fraction) < 0.03
+
+
+def test_too_few_pairs_give_totals_only(rng):
+    with pytest.warns(flg.SupportWarning, match="too few"):
+        result = flg.audit(rng.normal(size=(6, 2)), confidence=0.95)
+    assert np.isfinite(result.transport).all() and result.fraction.isnull().sum() == 1
+    assert "too few" in result.verdict.item()
+
+
+def test_the_verdict_follows_the_numbers(rng):
+    turning = theory.rotation(4, decay=0.95).sample(20, 60)
+    sides = {"side": ("trial", [0] * 20 + [1] * 20)}
+    opposed = flg.trajectories(np.concatenate([turning, turning[:, ::-1]]), coords=sides)
+    phrases = ["no more than its floor", "too few", "do not carry over", "states circulate"]
+    cases = [
+        (flg.audit(rng.poisson(3, size=(20, 60, 4))), [True, False, False, False]),
+        (flg.audit(turning), [False, False, False, True]),
+        (flg.audit(turning[:1]), [False, True, False, True]),
+        (flg.audit(opposed, groups="side"), [True, True, True, False]),
+    ]
+    for result, expected in cases:
+        assert [phrase in result.verdict.item() for phrase in phrases] == expected
+    with pytest.warns(flg.SupportWarning, match="did not carry over"):
+        assert crossfit(opposed, groups="side").coherent < 0
+
+
+@pytest.mark.parametrize("estimator", ["dense", "knn"])
+def test_the_bias_terms_sum_to_the_smoothed_total(rng, estimator):
+    states = rng.normal(size=(5, 30, 3)).cumsum(axis=1)
+    result = flg.audit(
+        states, estimator=estimator, bandwidth=[0.001, 0.1, 1, 100], metric=[1, 2, 3]
+    )
+    total = result.bias_own + result.bias_offset + result.bias_cross
+    np.testing.assert_allclose(total, result.transport, rtol=1e-12)
+
+
+@pytest.mark.parametrize("estimator", ["dense", "knn", "pairs"])
+def test_intervals_match_the_scatter_between_repeats(estimator):
+    system = theory.rotation(4)
+    runs = {seed: system.sample(20, 15, random_state=seed) for seed in range(20)}
+    result = flg.geometry(runs, estimator=estimator, epsilon=0.3, confidence=0.95)
+    for name in ("transport", "circulation"):
+        width = (result[f"{name}_high"] - result[f"{name}_low"]).mean()
+        assert 2.5 < width / result[name].std(ddof=1) < 8  # 2 × 2.26 if both were exact
+
+
+def test_the_interval_of_a_norm_reaches_zero_under_the_null():
+    runs = {seed: theory.white_noise(30).sample(20, 15, random_state=seed) for seed in range(10)}
+    result = flg.geometry(runs, estimator="pairs", confidence=0.95)
+    assert (result.circulation > 0.05).all() and (result.circulation_low == 0).sum() >= 8
+
+
+def test_compare_equals_each_system_alone():
+    phase = {"phase": ("time", np.arange(20) // 10)}
+    systems = {n: flg.trajectories(theory.rotation(n).sample(10, 20), coords=phase) for n in (2, 6)}
+    options = {
+        "lag": 2,
+        "dt": 0.1,
+        "by": "phase",
+        "normalize": "zscore",
+        "estimator": "knn",
+        "k": 5,
+    }
+    table = flg.compare(systems, bandwidth=[0.5, 1], **options)
+    for name, states in systems.items():
+        alone = flg.geometry(states, confidence=0.95, bandwidth=[0.5, 1], **options)
+        for variable in ("transport", "fraction_low", "circulation_high"):
+            np.testing.assert_allclose(table[variable].sel(system=str(name)), alone[variable])
+
+
+def test_compare_says_when_an_order_depends_on_the_settings():
+    flip, noise = theory.LinearGaussian(-0.9 * np.eye(2), 0.19), theory.white_noise(2)
+    table = flg.compare({"flip": flip.sample(20, 30), "noise": noise.sample(20, 30)})
+    holds = table.ordering_holds.sel(quantity="transport")
+    assert (
+        holds.sel(variant="twice the lag") == 0 and holds.sel(variant="whiten normalisation") == 1
+    )
+    assert "flip is above noise" in table.verdict.item()
+    assert "but not with twice the lag" in table.verdict.item()
+
+
+def test_compare_warns_when_tau_differs_and_names_a_bad_system():
+    states = theory.rotation(2).sample(8, 20)
+    with pytest.warns(flg.DataWarning, match="τ differs"):
+        flg.compare({"a": states, "b": flg.trajectories(states, dt=0.1)}, estimator="pairs")
+    with pytest.raises(flg.InputError, match="System 'b'"):
+        flg.compare({"a": states, "b": states * 1j})
+    with pytest.raises(flg.InputError, match="dictionary"):
+        flg.compare([states, states])
