@@ -26,7 +26,7 @@ def bare(result: xr.Dataset) -> xr.Dataset:
     """Without the scalar coordinates, which would be wrong once estimators are mixed."""
     return result.reset_coords(drop=True)
 
-# %% ../../nbs/experiments/case_study.ipynb #a3224a72
+# %% ../../nbs/experiments/case_study.ipynb #18cd8932
 @collect_warnings(discard=True)
 def _observables(trained: Trained, state: str = "h", by: str | None = None) -> xr.Dataset:
     states = branched_states(trained, state=state)
@@ -35,7 +35,7 @@ def _observables(trained: Trained, state: str = "h", by: str | None = None) -> x
     exact = exact.rename({name: f"exact_{name}" for name in _SPLIT})
     for variable in exact.data_vars.values():
         variable.attrs["long_name"] += ", exact"
-    standard = baselines(states, by=by).drop_dims(["unit", "mode"], errors="ignore")
+    standard = baselines(states, by=by).drop_dims("unit")
     return bare(dense).assign(bare(standard)).assign(bare(exact))
 
 

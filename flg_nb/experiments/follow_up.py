@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/experiments/follow_up.ipynb #f62cb430
+# %% ../../nbs/experiments/follow_up.ipynb #9d1b65cb
 from dataclasses import replace
 
+import numpy as np
 import xarray as xr
 
 from ..analysis.audit import audit as audit_states
@@ -23,12 +24,14 @@ from .training import Trained
 _SPLIT = ["transport", "spread", "coherent", "fraction", "fraction_floor", "inflation"]
 _BIAS = ["bias_own", "bias_offset", "bias_cross"]
 
-# %% ../../nbs/experiments/follow_up.ipynb #09d95ff6
-def _estimators(states: Trajectories) -> xr.Dataset:
+# %% ../../nbs/experiments/follow_up.ipynb #a2f0ee5a
+def _estimators(states: Trajectories, cross_fit: bool) -> xr.Dataset:
     """On (phase, estimator)."""
     both = audit_states(states, estimator=["dense", "exact"], by="phase")
     dense, exact = (both.sel(estimator=name) for name in ("dense", "exact"))
-    crossfit = geometry(states, estimator="crossfit", by="writing").rename(writing="phase")
+    crossfit = xr.full_like(exact[_SPLIT], np.nan)
+    if cross_fit:
+        crossfit = geometry(states, estimator="crossfit", by="writing").rename(writing="phase")
     result = concat([bare(part[_SPLIT]) for part in (dense, crossfit, exact)], "estimator")
     shared = bare(dense[[*_BIAS, "frozen_fraction", "pair_transport", "n_pairs"]])
     return result.assign_coords(estimator=["dense", "crossfit", "exact"]).assign(shared)
@@ -56,13 +59,13 @@ def _decoding(states: Trajectories, trained: Trained) -> xr.Dataset:
             result[f"{prefix}_{name}"] = accuracy.assign_attrs(long_name=long_name)
     return result
 
-# %% ../../nbs/experiments/follow_up.ipynb #bd995e57
+# %% ../../nbs/experiments/follow_up.ipynb #4a05ad5c
 @collect_warnings(discard=True)
-def _stage(trained: Trained) -> xr.Dataset:
+def _stage(trained: Trained, cross_fit: bool) -> xr.Dataset:
     states = branched_states(trained)
     reads = [*(trained.run.trials().phase or [])[1:], ""]
     states = states.label(writing=("time", [name if name == "write" else "" for name in reads]))
-    result = _estimators(states).assign(_across_bandwidths(states))
+    result = _estimators(states, cross_fit).assign(_across_bandwidths(states))
     return result.assign(_decoding(states, trained)).assign(trained.scores())
 
 
@@ -71,7 +74,7 @@ def audit(networks: list[Trained]) -> xr.Dataset:
 
     def measure(trained: Trained) -> xr.Dataset:
         stages = {"initial": replace(trained, network=trained.run.network()), "trained": trained}
-        parts = [_stage(stage) for stage in stages.values()]
+        parts = [_stage(stage, cross_fit=stage is trained) for stage in stages.values()]
         return concat(parts, "stage").assign_coords(stage=list(stages))
 
     return tabulate(networks, measure)

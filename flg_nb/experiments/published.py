@@ -172,7 +172,7 @@ _HORIZON = [
     *_table("Table 10", ["arch", "delay"], _TABLE_10),
 ]
 
-# %% ../../nbs/experiments/published.ipynb #fd0532f6
+# %% ../../nbs/experiments/published.ipynb #4b0313d8
 _WRITE = {"stage": "trained", "phase": "write"}
 _AUDIT = [
     *(
@@ -183,8 +183,11 @@ _AUDIT = [
         _prose("Follow-up", "fraction", value, arch=arch, estimator="exact", **_WRITE)
         for arch, value in [("elman", 0.55), ("gru", 0.94), ("lstm", 0.94)]
     ),
-    _prose("Follow-up", "decoding_total", 0.804, arch="lstm", stage="trained"),
-    _prose("Follow-up", "decoding_centred", 1.0, arch="lstm", stage="trained"),
+    *(
+        _prose("Follow-up", f"{reading}_{signal}", value, arch="lstm", stage="trained")
+        for reading in ("decoding", "joint_decoding")
+        for signal, value in [("total", 0.804), ("centred", 1.0)]
+    ),
 ]
 
 # %% ../../nbs/experiments/published.ipynb #28aa16bd
