@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['RUNS', 'shipped', 'example_networks']
 
-# %% ../../nbs/experiments/protocol.ipynb #e771a79a
+# %% ../../nbs/experiments/protocol.ipynb #f122d14e
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ..data.errors import InputError
@@ -16,7 +17,7 @@ from .runs import Run, describe, file_name
 from .tasks import RepeatCopy
 from .training import Trained
 
-# %% ../../nbs/experiments/protocol.ipynb #223f1d1d
+# %% ../../nbs/experiments/protocol.ipynb #68c4cad5
 def _run(task: RepeatCopy, arch: str, seed: int, *, hidden: int = 64, long: bool = False) -> Run:
     gated = arch != "elman"
     return Run(
@@ -36,7 +37,7 @@ def _run(task: RepeatCopy, arch: str, seed: int, *, hidden: int = 64, long: bool
 _SIZES = {"elman": (64, 128), "gru": (36, 64), "lstm": (32, 64)}
 _MATCHED = [_run(RepeatCopy(10), arch, seed) for arch in ARCHITECTURES for seed in range(5)]
 _CAPACITY = [
-    _run(RepeatCopy(8), arch, seed, hidden=hidden)
+    replace(_run(RepeatCopy(8), arch, seed, hidden=hidden), clip=None)
     for arch in ARCHITECTURES
     for hidden in _SIZES[arch]
     for seed in range(3)
