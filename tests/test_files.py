@@ -21,7 +21,9 @@ import xarray as xr
 import flg_nb as flg
 from flg_nb.data import files
 from flg_nb.data.arrays import on_disk
+from flg_nb.data.load import open_contents
 from flg_nb.data.recording import recordings
+from flg_nb.data.variables import _read_array
 from flg_nb.data.writing import atomic
 
 BATCH = np.random.default_rng(0).normal(size=(4, 9, 3))
@@ -374,6 +376,15 @@ def test_large_arrays_stay_on_disk(tmp_path, monkeypatch, name):
     states = flg.load(tmp_path / name)
     assert on_disk(only(states).states._array)
     assert_trials(states, BATCH)
+
+
+def test_chunks_hold_whole_trials_so_that_each_is_read_once(tmp_path):
+    import zarr
+
+    zarr.create_array(tmp_path / "a.zarr", shape=(300, 500, 40), chunks=(100, 500, 40), dtype="f4")
+    with open_contents(tmp_path / "a.zarr", "zarr", False) as contents:
+        array = _read_array(contents, "", ["unit", "time", "trial"])
+    assert array.chunksizes == {"unit": (300,), "time": (500,), "trial": (27, 13)}
 
 
 def test_numpy_and_matlab_files_do_not_import_torch(tmp_path):

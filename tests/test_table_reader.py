@@ -252,6 +252,7 @@ def test_a_doubtful_column_is_named_and_can_be_settled(path, change, message, wa
         ("time,a\n0,1.5\ninf,2.5\n2,0.5\n", "infinite on line 3"),
         ("a,b\n(1.5),2.5\n0.5,7.5\n1.5,0.5\n", r"line 2 has the text '\(1.5\)'"),
         ("time,unit,x\n0,a,1\n0,b,5\n1,a,7\n1,B,2\n2,a,4\n2,b,4\n", "'B' has rows for 1 of 3"),
+        ("unit,spike_time\n0,0.31\n0,0.72\n1,0.11\n1,0.95\n", "counted in bins"),
         ("t,a\n0.31,1.5\n-1.7,2.5\n0.9,0.5\n", "neither in order nor evenly"),
     ],
 )
@@ -266,6 +267,19 @@ def test_a_first_state_of_whole_numbers_is_not_a_header(path, header):
     values = np.vstack([[0, 1, 2], example()[1]])
     np.savetxt(path, values, fmt="%.17g", delimiter=",", header=header, comments="")
     np.testing.assert_array_equal(read(path).states.read(), values)
+
+
+def test_a_column_of_vectors_and_an_index_of_dates(path):
+    _, values = example()
+    frame = pd.DataFrame({"h": list(values)}, pd.date_range("2024-01-01", periods=len(values)))
+    frame.to_parquet(path.with_suffix(".parquet"))
+    pd.DataFrame(values, frame.index, list("abc")).to_csv(path)
+    for source in (frame, path.with_suffix(".parquet"), path):
+        recording = read(source)
+        np.testing.assert_array_equal(recording.states.read(), values)
+        assert recording.dt == 86400
+    with pytest.raises(flg.InputError, match="vectors of one length"):
+        read(pd.DataFrame({"h": [[1.0], [1.0, 2.0]]}))
 
 
 def test_seams_between_rows_warn(path):

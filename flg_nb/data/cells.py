@@ -69,7 +69,7 @@ def decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
         raise InputError(f"Cannot read the file as {encoding}: {error}.") from error
     return text.replace("\ufeff", "").replace("\u2212", "-").rstrip("\x1a"), encoding
 
-# %% ../../nbs/data/cells.ipynb #a611538a
+# %% ../../nbs/data/cells.ipynb #39b18a2e
 MISSING = frozenset(["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"])
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+"
 _SPELLINGS = {  # by decimal mark; thousands may be grouped with the other mark, or with spaces
@@ -100,7 +100,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
         yield Row(line, [cell.strip() for cell in cells])
         line = reader.line_num + 1
 
-
+# %% ../../nbs/data/cells.ipynb #90da382d
 def _score(sample: str, separator: str) -> float:
     try:
         rows = [row.cells for row in islice(_split(sample, separator), 200) if any(row.cells)]

@@ -61,7 +61,7 @@ def role_of(name: str) -> str | None:
     known = any(word in SUBJECTS or re.fullmatch(_LABEL_WORDS, word) for word in parts)
     return "label" if known and not parts[-1].isdecimal() else None
 
-# %% ../../nbs/data/columns.ipynb #49fba368
+# %% ../../nbs/data/columns.ipynb #838beb2d
 def place(column: pd.Series, position: int) -> str:
     """Where a cell is, as the user would look for it."""
     return f"line {column.index[position]}" if column.index.name == LINE else f"row {position}"
@@ -70,7 +70,7 @@ def place(column: pd.Series, position: int) -> str:
 def _check_text(column: pd.Series) -> None:
     name, values = column.name, column.dropna().unique()
     text = [value for value in values if isinstance(value, str)]
-    numeric = r"[-+(<>~$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-+)*% ]*[^\W\d_]{0,3}"
+    numeric = r"[-+(<>~$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-+)*% ]*[^\W\d_]{0,3}|#[A-Z/0]+[!?]"
     alike = [value for value in text if re.fullmatch(numeric, value) and value.count(".") < 2]
     mixed = any(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
     if text and (mixed or 2 * len(alike) > len(text)):
@@ -169,7 +169,13 @@ def _is_index(column: pd.Series) -> bool:
     counts = len(set(values)) == len(values) or np.mean(np.diff(values) == 1) > 0.5
     return bool(counts) and (values == values.round()).all()
 
-# %% ../../nbs/data/columns.ipynb #72902e1e
+# %% ../../nbs/data/columns.ipynb #21d833f9
+def _is_dated(column: pd.Series) -> bool:
+    if column.dtype.kind == "O" and re.match(r"\d{4}-\d\d-\d\d([ T]|$)", str(column.iloc[0])):
+        return column.is_unique
+    return column.dtype.kind in "mM" and column.is_unique
+
+
 def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Columns:
     """The columns that say which trial, time and unit a row belongs to; they leave `free`."""
     names = list(frame.columns)
@@ -183,7 +189,7 @@ def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Column
             varied = [n for n in guess if frame[n].dtype.kind == "f" and frame[n].is_unique]
             guess = [n for n in guess if n not in varied or not (frame[n].dropna() % 1).any()]
         if role == "time":
-            guess += [n for n in free if frame[n].dtype.kind in "mM" and frame[n].is_unique]
+            guess += [name for name in free if _is_dated(frame[name])]
         if role == "unit":  # only if the rows of one step are spread over it
             keys = found["trial"] + found["time"]
             spread = not found["time"] or frame.duplicated(keys).any()
@@ -195,7 +201,7 @@ def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Column
     time, unit = (next(iter(found[role]), None) for role in ("time", "unit"))
     return Columns(found["trial"], time, unit)
 
-# %% ../../nbs/data/columns.ipynb #a81b190f
+# %% ../../nbs/data/columns.ipynb #89f51754
 def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: list[str]) -> None:
     """Put each of the other columns among the units, labels, indexes or those left out."""
     trial = trial_codes(frame, columns.trial)
@@ -213,7 +219,7 @@ def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: lis
         elif role == "index":
             raise InputError(
                 f"Column {name!r} has no name of its own and is not a row number. Pass "
-                f"{option('time', name)} or {option('exclude', name)}, or give it a name."
+                f"{option('time', name)}, trial= or exclude=, or give it a name."
             )
         elif not numbers:
             if column.dtype != "category" and role is None:

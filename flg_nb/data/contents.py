@@ -21,7 +21,7 @@ from .arrays import is_tensor, to_numpy
 from .errors import InputError
 from .files import check_memory, option, reading
 
-# %% ../../nbs/data/contents.ipynb #fd763b16
+# %% ../../nbs/data/contents.ipynb #9a5e6eaa
 @dataclass(frozen=True)
 class Entry:
     """One array of a file, not yet read."""
@@ -46,7 +46,7 @@ class Entry:
 
 Contents = dict[str, Entry]
 
-
+# %% ../../nbs/data/contents.ipynb #92e80dec
 def unreadable(reason: str) -> Entry:
     """An entry that is listed, but gives `reason` to whoever asks for it."""
 
@@ -81,7 +81,7 @@ def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Entry]]:
         array = value if isinstance(value, xr.DataArray) else np.asarray(value)
         yield path, Entry(array.shape, array.dtype, lambda: array, getattr(array, "dims", None))
 
-# %% ../../nbs/data/contents.ipynb #250c6d42
+# %% ../../nbs/data/contents.ipynb #bfca1dd2
 def _natural(path: str) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", path))]
 
@@ -115,7 +115,7 @@ def families(contents: Contents) -> dict[str, list[str]]:
         found |= {exact: paths} if exact else {path: [path] for path in paths}
     return found
 
-
+# %% ../../nbs/data/contents.ipynb #b86c5205
 def describe(contents: Contents, most: int = 40) -> str:
     """One line for each variable or family of variables, with its shape and type."""
     rows = []

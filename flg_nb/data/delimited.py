@@ -27,7 +27,7 @@ from .columns import LINE, role_of
 from .errors import InputError, check_count
 from .files import check_memory, option, reading
 
-# %% ../../nbs/data/delimited.ipynb #df227c8c
+# %% ../../nbs/data/delimited.ipynb #218beab0
 def _reach(cells: list[str]) -> int:
     """The number of cells up to the last one that is not empty."""
     reach = len(cells)
@@ -67,7 +67,7 @@ def _is_record(row: Row, used: list[int], numeric: list[int]) -> bool:
     failed = re.fullmatch(r"##+|#[A-Z/0]+[!?]", row.cells[0])
     return _is_data(["0", *row.cells[1:]] if failed else row.cells, used, numeric)
 
-
+# %% ../../nbs/data/delimited.ipynb #a431ed69
 def _is_spoilt(cells: list[str], numeric: list[int]) -> bool:
     """Whether a row is data with something wrong in it, and no header."""
     values = [cells[i] for i in numeric if i < len(cells)]
@@ -112,7 +112,7 @@ def _is_header_of_numbers(rows: list[Row], numeric: list[int]) -> bool:
         raise _ambiguous(rows[0], "could be data, or the numbers of the units")
     return False
 
-# %% ../../nbs/data/delimited.ipynb #7ec9572c
+# %% ../../nbs/data/delimited.ipynb #74b62a20
 def _find_header(
     rows: list[Row], used: list[int], numeric: list[int], separator: str
 ) -> tuple[Row | None, int]:
@@ -138,8 +138,8 @@ def _find_header(
     while len(above) > 1 and _is_spoilt(above[-1].cells, numeric):
         above.pop()
     header = above[-1]
-    if len(above) > 1 and above[-2].line == header.line - 1:
-        raise _ambiguous(header, "and the line above could both be the header", above[-2].line)
+    if any(r.line == header.line - 1 and len(r.cells) == len(header.cells) for r in above):
+        raise _ambiguous(header, "and the line above could both be the header", header.line - 1)
     if any(is_number(c) and not c.isdecimal() for c in header.cells) and not any(
         role_of(cell) for cell in header.cells if cell
     ):

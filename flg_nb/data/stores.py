@@ -76,21 +76,15 @@ def open_hdf5(path: Path, allow_pickle: bool) -> Iterator[Contents]:
     with open_netcdf(path, allow_pickle) as contents:
         yield contents
 
-# %% ../../nbs/data/stores.ipynb #54c6409a
+# %% ../../nbs/data/stores.ipynb #b3aa12cb
 def _labelled_entries(dataset: xr.Dataset, group: str, stream_above: int) -> Contents:
     def fetch(name: Any, streams: bool) -> xr.DataArray:
         array = dataset[name]
         if "dt" in dataset.attrs:
             array = array.assign_attrs({"dt": dataset.attrs["dt"], **array.attrs})
-        if not streams:
-            return array.load()
-        import dask
-
         for coordinate in array.coords.values():
             check_memory(f"The coordinate {coordinate.name!r}", coordinate.shape)
-        with dask.config.set({"array.chunk-size": "32MiB"}):
-            chunks = {dim: -1 if dim == "unit" else "auto" for dim in array.dims}
-            return array.copy(deep=False, data=array.variable.chunk(chunks).data)
+        return array if streams else array.load()
 
     contents = {}
     has_dask = importlib.util.find_spec("dask") is not None
@@ -127,11 +121,11 @@ def open_netcdf(path: Path, allow_pickle: bool) -> Iterator[Contents]:
             contents |= _labelled_entries(dataset, group.strip("/"), files.STREAM_BYTES)
         yield contents
 
-# %% ../../nbs/data/stores.ipynb #b3333deb
+# %% ../../nbs/data/stores.ipynb #2e61f80f
 @contextmanager
 def open_zarr(path: Path, allow_pickle: bool) -> Iterator[Contents]:
     """The arrays of a Zarr store, whether or not xarray wrote it."""
-    zarr, dask_array = require("zarr", "zarr"), require("dask.array", "zarr")
+    zarr = require("zarr", "zarr")
     if (path / ".zarray").exists() or _is_array(path / "zarr.json"):
         root = zarr.open_array(path, mode="r")
         nodes = {"": root}
@@ -152,7 +146,7 @@ def open_zarr(path: Path, allow_pickle: bool) -> Iterator[Contents]:
                 check_memory(f"{name!r} in {path.name}", node.shape)
             dims = metadata.get("dimension_names") or node.attrs.get("_ARRAY_DIMENSIONS")
             named.append(bool(dims) or not node.ndim)
-            fetch = partial(dask_array.from_zarr, node, chunks="auto")
+            fetch = partial(nodes.get, name)
             dims = tuple(dims) if dims else None
             contents[name] = Entry(node.shape, np.dtype(node.dtype), fetch, dims, streams=True)
     if isinstance(root, zarr.Group) and all(named):

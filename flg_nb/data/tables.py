@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['read_parquet', 'from_table']
 
-# %% ../../nbs/data/tables.ipynb #661b18b6
+# %% ../../nbs/data/tables.ipynb #27b391fa
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import asdict
+from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,13 +24,30 @@ from .labels import label_array
 from .recording import Trajectories
 from .trajectories import trajectories
 
-# %% ../../nbs/data/tables.ipynb #6583cdfa
+# %% ../../nbs/data/tables.ipynb #a7fa91ea
 def read_parquet(path: Path) -> pd.DataFrame:
     """A Parquet file, if there is room for the cells that it declares."""
     parquet = require("pyarrow.parquet", "parquet")
     with reading(path.name), parquet.ParquetFile(path) as file:
         check_memory(path.name, [file.metadata.num_rows, file.metadata.num_columns])
         return file.read().to_pandas()
+
+
+def _unpacked(column: pd.Series) -> pd.Series | pd.DataFrame:
+    """Decimals as floats, and a column of vectors as one column for each entry."""
+    kinds = set(map(type, column.dropna())) if column.dtype == object else set()
+    if kinds == {Decimal}:
+        return column.astype(float)
+    if all(issubclass(kind, Hashable) and kind is not tuple for kind in kinds):
+        return column
+    try:
+        vectors = np.array(column.tolist(), dtype=float)
+        return pd.DataFrame(vectors, column.index).add_prefix(f"{column.name}_")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The cells of column {column.name!r} are neither single values nor vectors of one "
+            "length. Give the table one row for each step, or remove the column."
+        ) from error
 
 
 def _plain(frame: pd.DataFrame) -> pd.DataFrame:
@@ -38,6 +57,8 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     names = [name.strip() or next(spare) for name in names]
     frame = frame.set_axis(names, axis=1).infer_objects()
     frame.attrs = {}  # pandas would copy them at every step
+    if (frame.dtypes == np.dtype(object)).any():
+        frame = pd.concat([_unpacked(column) for _, column in frame.items()], axis=1)
     if (twice := frame.columns[frame.columns.duplicated()]).size:
         raise InputError(f"Two columns are named {twice[0]!r}; give each its own name.")
     index = frame.index
@@ -53,7 +74,7 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
         [levels.drop(columns=names, errors="ignore"), frame.reset_index(drop=True)], axis=1
     )
 
-
+# %% ../../nbs/data/tables.ipynb #dcf2323c
 def _transposed(frame: pd.DataFrame) -> pd.DataFrame:
     first = frame.columns[0]
     if (
@@ -237,7 +258,7 @@ def _coords(rows: pd.DataFrame, columns: Columns, starts: Array) -> dict[str, An
         coords["trial"] = parts[0] if len(parts) == 1 else joined
     return coords
 
-# %% ../../nbs/data/tables.ipynb #d65a1364
+# %% ../../nbs/data/tables.ipynb #1124c7a7
 def from_table(frame: pd.DataFrame, **given: Any) -> tuple[Trajectories, dict[str, Any]]:
     """A table's states, and the part each column played. `given` holds options of `load`."""
     blank = frame.attrs.get("blank_lines", [])
@@ -249,10 +270,11 @@ def from_table(frame: pd.DataFrame, **given: Any) -> tuple[Trajectories, dict[st
     elif dims not in ([], ["time", "unit"]):
         raise InputError("A table's dims are time,unit or unit,time. Name its trials with trial=.")
     columns = assign_columns(frame, given)
-    if not columns.units:
+    only_times = all({"time", "times"} & set(words(name)) for name in columns.units)
+    if not columns.units or (only_times and not (given["units"] or given["variable"])):
         raise InputError(
             f"No column is left to be a unit. The columns are: {', '.join(frame.columns[:40])}. "
-            f"Name the units, as in {option('units', frame.columns[-1])}."
+            "Name the units with units=; a list of spike times must first be counted in bins."
         )
     frame = _filled(frame, columns)
     trial = trial_codes(frame, columns.trial)

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['beside', 'time_vectors', 'from_variables']
 
-# %% ../../nbs/data/variables.ipynb #f3c0701f
+# %% ../../nbs/data/variables.ipynb #8f9000bd
 import re
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .arrays import as_numbers
+from .arrays import as_numbers, on_disk
 from .contents import Contents, describe, select
-from .errors import Array, DataWarning, InputError, warn
+from .errors import Array, DataWarning, InputError, require, warn
 from .files import as_names, check_memory, choose_units, option
 from .labels import label_array
 from .recording import Trajectories
@@ -156,7 +156,20 @@ def _read_trials(contents: Contents, paths: list[str], dims: list[str]) -> list[
         trials.append(values if axes[0] == "time" else values.T)
     return [trial if trial.size else np.empty((0, widths[0]), bool) for trial in trials]
 
-# %% ../../nbs/data/variables.ipynb #248752d2
+# %% ../../nbs/data/variables.ipynb #d870811a
+def _chunked(values: Any, axes: tuple[str, ...]) -> Any:
+    """A stored array as Dask chunks of whole states, in the order in which they will be read."""
+    sizes = dict(zip(axes, values.shape, strict=True))
+    chunks, room = dict.fromkeys(axes, 1), 2**22
+    for dim in [dim for dim in ("unit", "time", "trial") if dim in sizes]:
+        chunks[dim] = max(sizes[dim] if dim == "unit" else min(sizes[dim], room), 1)
+        room //= chunks[dim]
+    if isinstance(values, xr.DataArray):
+        shape = dict(zip(values.dims, chunks.values(), strict=True))
+        return values.copy(deep=False, data=values.variable.chunk(shape).data)
+    return require("dask.array", "zarr").from_array(values, chunks=tuple(chunks.values()))
+
+
 def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
     entry = contents[path]
     axes = tuple(dims) or entry.dims or ("trial", "time", "unit")[-max(len(entry.shape), 2) :]
@@ -165,6 +178,10 @@ def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
     n_bytes = 50 * n_states + 16 * width * min(n_states, 256)  # their addresses, and one block
     check_memory(f"The shape {entry.shape}", [n_bytes], 1, "Save a part of the array.")
     values = entry.read(path)
+    if entry.dims and set(axes) == set(entry.dims):
+        axes = entry.dims  # axes that the file names keep their names
+    if entry.streams and not on_disk(values) and len(set(axes)) == len(axes) == values.ndim:
+        values = _chunked(values, axes)
     if not isinstance(values, xr.DataArray):
         values = as_numbers(values, f"The values of {path!r}" if path else "The values")
     if len(axes) != values.ndim or len(set(axes)) < len(axes) or "time" not in axes:
@@ -176,8 +193,6 @@ def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
         )
     if not isinstance(values, xr.DataArray):
         return xr.DataArray(xr.Variable(axes, values, fastpath=True))
-    if set(axes) == set(values.dims):
-        return values
     return values.rename({a: b for a, b in zip(values.dims, axes, strict=True) if a != b})
 
 # %% ../../nbs/data/variables.ipynb #55abc466
