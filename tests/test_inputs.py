@@ -263,3 +263,17 @@ def test_explicit_pairs(states):
     assert_same(flg.geometry(explicit, normalize=reference), reference)
     with pytest.raises(flg.InputError, match="lag 1"):
         flg.geometry(explicit, lag=2)
+
+
+def test_the_time_column_of_listed_frames_is_no_unit(states):
+    frames = [
+        pd.DataFrame(trial, columns=list("abc")).assign(time=np.arange(20) / 4) for trial in states
+    ]
+    assert_same(flg.geometry(frames), flg.geometry(states, dt=0.25))
+
+
+def test_each_trial_may_have_its_own_clock(states):
+    stamps = 0.5 * np.arange(20) + 100 * np.arange(4)[:, None]
+    original = flg.trajectories(states, coords={"time": (("trial", "time"), stamps)})
+    for data in (original, original.to_xarray()):
+        assert_same(flg.geometry(data), flg.geometry(states, dt=0.5))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Compute', 'FORMAT_VERSION', 'as_list', 'along', 'tidy', 'sweep']
 
-# %% ../../nbs/analysis/cells.ipynb #23f2cbde
+# %% ../../nbs/analysis/cells.ipynb #449d9793
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-import flg_nb
+from .. import __version__
 from ..data.arrays import to_numpy
 from ..data.errors import InputError, collect_warnings
 from ..data.labels import factorize, label_array
@@ -163,7 +163,7 @@ def tidy(result: xr.Dataset, names: dict[str, str] | None = None) -> xr.Dataset:
             result[name] = variable.copy(data=label_array(variable.values))
     return describe(result, names)
 
-# %% ../../nbs/analysis/cells.ipynb #ed4e6712
+# %% ../../nbs/analysis/cells.ipynb #0d626e26
 @collect_warnings()
 def sweep(
     data: Any,
@@ -199,7 +199,7 @@ def sweep(
     }
     result.attrs = {
         "settings": json.dumps(_plain(recorded)),
-        "flg_nb_version": flg_nb.__version__,
+        "flg_nb_version": __version__,
         "format_version": FORMAT_VERSION,
     }
     return tidy(result, names)

@@ -32,7 +32,7 @@ def _contributions(pairs: PairSet) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"unit": recording.units, "time": time_axis(recording)})
 
-# %% ../../nbs/analysis/contributions.ipynb #2d8de460
+# %% ../../nbs/analysis/contributions.ipynb #bf8863ed
 def contributions(
     data: Any,
     *,
@@ -47,7 +47,7 @@ def contributions(
     The options are those of `geometry`. A step that is no pair's source gives NaN.
     """
     names = {
-        "transport_by_time": "transport of the pairs that start at this time",
+        "transport_by_time": "pair transport from this step",
         "transport_by_unit": "the unit's part of pair transport",
     }
     return sweep(

@@ -5,24 +5,29 @@
 # %% auto #0
 __all__ = ['measure', 'geometry']
 
-# %% ../../nbs/analysis/geometry.ipynb #bbc4eb48
+# %% ../../nbs/analysis/geometry.ipynb #7f41f6ee
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from .cells import along, sweep
 from .estimate import Options, estimate, raise_doubts
 from .intervals import Jackknife
+from ..data.errors import SupportWarning, warn
 from ..data.pairs import PairSet
 from ..estimators.schema import observables
 from ..estimators.smoother import Wanted
 
-# %% ../../nbs/analysis/geometry.ipynb #3738791d
+# %% ../../nbs/analysis/geometry.ipynb #5e4f6b59
 def measure(pairs: PairSet, options: Options, jackknife: Jackknife) -> xr.Dataset:
     """The observables of one cell, at each bandwidth."""
     results, raw = estimate(pairs, options)
     limits = jackknife(pairs, options, results, raw) if options.confidence else [{}] * len(results)
+    if np.isnan(limits[0].get("transport_low", 0.0)):
+        message = "Some pairs all lie in one trial, group or block, so they have no interval."
+        warn("interval", message, SupportWarning)
     parts = []
     for moments, ends in zip(results, limits, strict=True):
         raise_doubts(pairs, options.estimator, moments, raw)

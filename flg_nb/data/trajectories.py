@@ -200,7 +200,7 @@ def _labelled(data: Any, dims: Sequence[str] | str | None) -> xr.DataArray:
         else data.copy(deep=False, data=as_numbers(data.data))
     )
 
-# %% ../../nbs/data/trajectories.ipynb #75df5774
+# %% ../../nbs/data/trajectories.ipynb #9d7c03d9
 def _shared_coords(trials: list[xr.DataArray]) -> dict[str, Any]:
     coords: dict[str, Any] = {}
     for name, first in trials[0].coords.items():
@@ -225,8 +225,10 @@ def _from_list(
         raise InputError("The list of trials is empty.")
     named = dims.replace(" ", "").split(",") if isinstance(dims, str) else dims
     axes = _axis_names([d for d in named if d != "trial"], (1, 1)) if named else ("time", "unit")
-    labelled = all(isinstance(item, xr.DataArray) for item in items)
-    if labelled:
+    if all(isinstance(item, pd.DataFrame) for item in items):
+        tables = (trajectories(item, missing=missing).to_xarray() for item in items)
+        items, named = [trial for table in tables for trial in table.drop_vars("trial")], None
+    if all(isinstance(item, xr.DataArray) for item in items):
         items = [_labelled(item, named and axes).transpose("time", ...) for item in items]
         coords, axes = _shared_coords(items) | dict(coords), ("time", "unit")
     trials = []

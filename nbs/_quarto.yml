@@ -1,0 +1,22 @@
+project:
+  type: website
+  output-dir: _docs
+
+format:
+  html:
+    theme: default
+    css: styles.css
+    toc: true
+    html-math-method: mathml  # needs no network
+    code-overflow: wrap
+  commonmark: default
+
+website:
+  title: flg-nb
+  page-navigation: true
+  sidebar:
+    style: floating
+    search: true
+    collapse-level: 1
+
+metadata-files: [sidebar.yml]
