@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dense_moments']
 
-# %% ../../nbs/estimators/dense.ipynb #4ba4fc77
+# %% ../../nbs/estimators/dense.ipynb #d53e25ba
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,12 +14,13 @@ import numpy as np
 
 from ..data.errors import Array
 from ..data.pairs import PairSet
+from .bandwidth import subsample
 from .engine import Engine
 from .schema import Moments
 from .smoother import Smoother, Wanted, smoothed_moments
 from .tiles import kernel_rows, kernel_sums, reach
 
-# %% ../../nbs/estimators/dense.ipynb #d38dbc71
+# %% ../../nbs/estimators/dense.ipynb #8e9dd210
 def _precision(
     smoother: Smoother,
     x: Array,
@@ -33,10 +34,13 @@ def _precision(
         return np.float64
     if not 1e-15 < epsilon < 1e15 or columns[:, 1].max() > 1e3 * columns[:, 1].mean():
         return np.float64
-    probe = np.linspace(0, len(x) - 1, 64).astype(int)
+    sample = subsample(len(x), 4096, random_state=0)
+    probe, own = sample[::64], np.arange(0, 4096, 64)
     means = []
     for dtype in (np.float64, np.float32):
-        sums = kernel_rows(points[probe], points, columns, epsilon, dtype, engine, probe)
+        sums = kernel_rows(
+            points[probe], points[sample], columns[sample], epsilon, dtype, engine, own
+        )
         rows = smoother.rows(x[probe], dx[probe], sums, epsilon)
         means.append([rows["spread"].mean(), rows["coherent"].mean()])
     return np.float32 if np.allclose(means[1], means[0], rtol=3e-7, atol=0) else np.float64

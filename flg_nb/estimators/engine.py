@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['single_threaded', 'progress', 'Engine', 'engine_for']
 
-# %% ../../nbs/estimators/engine.ipynb #b1492500
+# %% ../../nbs/estimators/engine.ipynb #c6a500e6
+import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,7 +19,7 @@ import numpy as np
 
 from ..data.errors import Array, InputError
 
-# %% ../../nbs/estimators/engine.ipynb #0469ea83
+# %% ../../nbs/estimators/engine.ipynb #9e086b96
 @cache
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
@@ -41,7 +43,25 @@ def progress(total: int, description: str) -> Any:
 class Engine:
     """Array operations on NumPy. `tile` is the side of a kernel tile that stays in cache."""
 
-    tile = 384
+    tile = 768
+
+    def __init__(self) -> None:
+        self._scratch = threading.local()
+
+    def _buffer(self, slot: str, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Memory that this thread uses again and again, since fresh pages are slow."""
+        buffers, size = vars(self._scratch), math.prod(shape)
+        if slot not in buffers or len(buffers[slot]) < size:
+            buffers[slot] = np.empty(size)
+        return buffers[slot].view(dtype)[:size].reshape(shape)
+
+    def tile_product(self, a: Any, b: Any) -> Any:
+        """a @ b.T, valid until this thread's next call."""
+        return np.matmul(a, b.T, out=self._buffer("product", (len(a), len(b)), a.dtype))
+
+    def scaled(self, tile: Any, factor: float) -> Any:
+        """tile · factor, valid until this thread's next call."""
+        return np.multiply(tile, factor, out=self._buffer("scaled", tile.shape, tile.dtype))
 
     def put(self, array: Array, dtype: Any) -> Any:
         """Move an array in."""
@@ -83,7 +103,7 @@ class Engine:
                 drain(count + 1)
             drain(0)
 
-# %% ../../nbs/estimators/engine.ipynb #7d4bf0b4
+# %% ../../nbs/estimators/engine.ipynb #930c9677
 class _TorchEngine(Engine):
     def __init__(self, device: Any) -> None:
         import torch
@@ -96,6 +116,12 @@ class _TorchEngine(Engine):
                 "Leave device out to run on NumPy."
             ) from error
         self.tile = 512 if self.device.type == "cpu" else 4096
+
+    def tile_product(self, a: Any, b: Any) -> Any:
+        return a @ b.T
+
+    def scaled(self, tile: Any, factor: float) -> Any:
+        return tile * factor
 
     def put(self, array: Array, dtype: Any) -> Any:
         import torch

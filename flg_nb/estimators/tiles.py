@@ -14,7 +14,7 @@ import numpy as np
 from ..data.errors import Array
 from .engine import Engine
 
-# %% ../../nbs/estimators/tiles.ipynb #cef0238a
+# %% ../../nbs/estimators/tiles.ipynb #ef3a30a3
 def reach(x: Array, epsilon: float) -> float:
     """The size of the terms that cancel in the exponent."""
     return float(np.einsum("ij,ij->i", x, x).max() / (4 * epsilon))
@@ -36,7 +36,7 @@ class Exponent:
 
     def __call__(self, rows: slice, cols: slice) -> Any:
         if not self._direct:
-            return self._left[rows] @ self._right[cols].T
+            return self._engine.tile_product(self._left[rows], self._right[cols])
         from scipy.spatial.distance import cdist
 
         squared = cdist(self._points[0][rows], self._points[1][cols], "sqeuclidean")
@@ -46,7 +46,7 @@ class Exponent:
 def _cut(start: int, stop: int, size: int) -> list[slice]:
     return [slice(low, min(low + size, stop)) for low in range(start, stop, size)]
 
-# %% ../../nbs/estimators/tiles.ipynb #efe0a91f
+# %% ../../nbs/estimators/tiles.ipynb #03630b96
 def kernel_sums(
     x: Array, columns: Array, epsilons: Sequence[float], dtype: Any, engine: Engine
 ) -> Array:
@@ -66,7 +66,8 @@ def kernel_sums(
                 if rows == cols:
                     tile.reshape(-1)[:: len(tile) + 1] = -np.inf
                 for index in reversed(range(len(epsilons))):  # the first overwrites the tile
-                    kernel = engine.exp(tile * (epsilons[0] / epsilons[index]) if index else tile)
+                    factor = epsilons[0] / epsilons[index]
+                    kernel = engine.exp(engine.scaled(tile, factor) if index else tile)
                     add((index, rows.start), kernel @ values[cols])
                     if rows != cols:
                         add((index, cols.start), kernel.T @ values[rows])
@@ -76,7 +77,7 @@ def kernel_sums(
         for (index, start), part in sums.items():
             total[index, start : start + len(part)] += engine.get(part)
 
-    spans = _cut(0, len(x), engine.tile * int(np.clip(len(x) // (8 * engine.tile), 1, 4)))
+    spans = _cut(0, len(x), engine.tile * int(np.clip(len(x) // (8 * engine.tile), 1, 2)))
     squares = [(rows, cols) for i, rows in enumerate(spans) for cols in spans[i:]]
     engine.run(work, squares, collect, len(squares), "kernel sums")
     return total
