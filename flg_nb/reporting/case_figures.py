@@ -44,7 +44,7 @@ _KERNEL_FREE = {
     "circulation": "pair_circulation",
 }
 
-# %% ../../nbs/reporting/case_figures.ipynb #790acb36
+# %% ../../nbs/reporting/case_figures.ipynb #ded32d5e
 _Place = dict[str, Any]
 
 
@@ -75,7 +75,8 @@ def add_legend(figure: Figure, marks: list[str], archs: bool = True) -> None:
         Line2D([], [], color=color, label=ARCH_NAMES[arch]) for arch, color in colors.items()
     ]
     for name in marks:
-        handles.append(Line2D([], [], **MARKS[name] | {"linestyle": "none"}, c="k", label=name))
+        style: dict[str, Any] = MARKS[name] | {"linestyle": "none"}
+        handles.append(Line2D([], [], color="k", label=name, **style))
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), frameon=False)
 
 # %% ../../nbs/reporting/case_figures.ipynb #c4f43fff
