@@ -43,7 +43,7 @@ class _Folds:
                 rows = cut.order[self.part[cut.order] == index]
                 self.training[rows[: self.gap]] = self.training[rows[-self.gap :]] = -1
 
-# %% ../../nbs/estimators/crossfit.ipynb #9d9af34b
+# %% ../../nbs/estimators/crossfit.ipynb #449a8a75
 _Setting = tuple[float | None, float, float]  # kernel width; linear and Gaussian penalty
 _LINEAR = [np.inf, *10.0 ** np.arange(2, -8, -1)]  # in units of the sources' total variance
 _GAUSSIAN = list(10.0 ** np.arange(1, -6, -1))
@@ -63,15 +63,14 @@ def _descend(loss: Callable[[Any], float], grid: list[float], start: float) -> f
 def _choose(loss: Callable[[_Setting], float]) -> _Setting:
     linear = min(_LINEAR, key=lambda penalty: loss((None, penalty, np.inf)))
 
+    plain = loss((None, linear, np.inf))
+
     def tuned(width: float) -> _Setting:
-        return (
-            width,
-            linear,
-            _descend(lambda penalty: loss((width, linear, penalty)), _GAUSSIAN, 1.0),
-        )
+        grid = _GAUSSIAN if loss((width, linear, 1.0)) < plain else _GAUSSIAN[:2]
+        return width, linear, _descend(lambda penalty: loss((width, linear, penalty)), grid, 1.0)
 
     width, _, gaussian = best = min(map(tuned, _WIDTHS), key=loss)
-    if loss(best) >= loss((None, linear, np.inf)) * (1 - 1e-3):
+    if loss(best) >= plain * (1 - 1e-3):
         return None, linear, np.inf
     return (
         width,

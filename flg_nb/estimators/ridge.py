@@ -60,7 +60,7 @@ class Predictor:
     def __call__(self, x: Array) -> Array:
         return self.alpha * (x - self.features.origin) + self.features(x) @ self.coefficients
 
-# %% ../../nbs/estimators/ridge.ipynb #6fd030d8
+# %% ../../nbs/estimators/ridge.ipynb #e93c4dc1
 class Ridge:
     """Fits and squared errors on unions of parts. Pairs whose `part` is -1 are not used.
 
@@ -75,7 +75,7 @@ class Ridge:
         d = pairs.n_units if sketch is None else sketch.shape[1]
         self._gram, self._cross = np.zeros((count, size, size)), np.zeros((count, size, 2 * d))
         self._products = np.zeros((count, 3))  # Σ D·D, Σ D·x, Σ x·x
-        self._problem = lru_cache(maxsize=4)(self._prepare)
+        self._problem = lru_cache(maxsize=10 if size < 600 else 1)(self._prepare)
 
         def work(index: int, rows: Array, x: Array, dx: Array) -> tuple[int, Array, Array, list]:
             phi, x = features(x), x - features.origin
