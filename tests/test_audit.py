@@ -160,3 +160,56 @@ def test_compare_warns_when_tau_differs_and_names_a_bad_system():
         flg.compare({"a": states, "b": states * 1j})
     with pytest.raises(flg.InputError, match="dictionary"):
         flg.compare([states, states])
+
+
+def test_shuffled_pairs_that_cannot_be_ordered_warn(rng):
+    smooth, order = gaussian_filter1d(rng.normal(size=(303, 4)), 10, axis=0), rng.permutation(300)
+    with pytest.warns(flg.DataWarning, match="look shuffled"):
+        flg.pairs(smooth[order], smooth[order + 3])
+
+
+@pytest.mark.parametrize("cut", ["trials", "groups"])
+def test_a_walk_cut_into_pieces_shows_no_circulation(cut):
+    walks = theory.random_walk(10).sample(60, 400)
+    if cut == "trials":
+        result = flg.circulation_test(dict(enumerate(walks.reshape(60, 10, 40, 10))))
+    else:
+        pieces = flg.trajectories(
+            dict(enumerate(walks)), coords={"piece": ("time", np.arange(400) // 40)}
+        )
+        result = flg.circulation_test(pieces, groups="piece")
+    assert (
+        result.circulation_p < 0.05
+    ).sum() <= 8  # 3 are expected; uncentred pieces give 12 to 22
+
+
+def test_the_verdict_admits_when_circulation_cannot_be_tested():
+    animals = {"animal": ("trial", np.arange(12) % 3)}
+    states = flg.trajectories(theory.rotation(2).sample(12, 20), coords=animals)
+    assert (
+        "too few independent"
+        in flg.audit(states, groups="animal", estimator="pairs").verdict.item()
+    )
+
+
+def test_variants_of_a_zscored_comparison_keep_its_scale():
+    systems = {"wide": theory.rotation(12, angle=0.3), "narrow": theory.rotation(2, angle=0.7)}
+    runs = {name: system.sample(8, 20) for name, system in systems.items()}
+    table = flg.compare(runs, normalize="zscore", estimator="pairs")
+    assert table.ordering_holds.sel(quantity="transport", variant="twice the lag") == 1
+
+
+def test_limits_across_seeds_stay_possible():
+    systems = [theory.white_noise(2), theory.rotation(2, angle=0.3, decay=0.999)]
+    table = flg.compare({"mixed": {seed: one.sample(8, 20) for seed, one in enumerate(systems)}})
+    assert table.transport_low >= 0 and table.fraction_high <= 1
+
+
+def test_contributions_follow_an_alignment(rng):
+    onset = rng.integers(3, 12, size=10)
+    states = (np.arange(16) > onset[:, None])[..., None] * 1.0
+    aligned = flg.prepare(
+        flg.trajectories(states, dt=0.1, coords={"go": ("trial", onset / 10)}), align="go"
+    )
+    profile = flg.contributions(aligned).transport_by_time
+    assert (profile > 0).sum() == 1 and abs(profile.idxmax()) < 1e-9

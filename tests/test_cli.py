@@ -40,7 +40,7 @@ def test_every_option_is_a_flag():
 
     assert options(flg.load) == set(arguments.READING)
     assert options(flg.prepare) - set(arguments.READING) == set(arguments.PREPARING)
-    assert options(flg.audit) == {"dt", *arguments.ANALYSING, *arguments.KEEPING}
+    assert options(flg.audit) == {"dt", "client", *arguments.ANALYSING, *arguments.KEEPING}
     assert options(flg.compare) == {"dt", "robustness", *arguments.ANALYSING}
 
 

@@ -277,3 +277,49 @@ def test_each_trial_may_have_its_own_clock(states):
     original = flg.trajectories(states, coords={"time": (("trial", "time"), stamps)})
     for data in (original, original.to_xarray()):
         assert_same(flg.geometry(data), flg.geometry(states, dt=0.5))
+
+
+def test_labelled_options_are_matched_by_name(states):
+    names = {"unit": list("abc"), "trial": list("wxyz")}
+    array = xr.DataArray(states * [1, 5, 20], names, ("trial", "time", "unit"))
+    backwards = {"unit": slice(None, None, -1)}
+    own = flg.geometry(array, normalize="zscore")
+    assert_same(flg.geometry(array.isel(backwards), normalize=own), own)
+    metric = xr.DataArray([1.0, 2.0, 3.0], {"unit": names["unit"]})
+    assert_same(*(flg.geometry(array, metric=m) for m in (metric, metric.isel(backwards))))
+    side = xr.DataArray([0, 0, 1, 1], {"trial": names["trial"]})
+    assert_same(
+        *(
+            flg.geometry(flg.trajectories(array, coords={"s": s}), by="s")
+            for s in (side, side[::-1])
+        )
+    )
+    frame = pd.DataFrame(states[0], columns=names["unit"])
+    assert flg.geometry(flg.pairs(frame, frame[list("cba")])).pair_transport == 0
+
+
+def test_the_attribute_dt(states):
+    array = xr.DataArray(states, dims=("trial", "time", "unit"), attrs={"dt": 0.01})
+    assert flg.geometry(array).tau == flg.geometry(list(array)).tau == 0.01
+    assert flg.geometry(array.assign_attrs(dt="10 ms"), dt=0.5).tau == 0.5
+    with pytest.warns(flg.DataWarning, match="stamps are 10 apart"):
+        assert flg.geometry(array.assign_coords(time=10 * np.arange(20))).tau == 10
+
+
+def test_a_mistyped_keyword_lists_the_options(states):
+    with pytest.raises(flg.InputError, match="Did you mean 'bandwidth'"):
+        flg.geometry(states, bandwith=1)
+
+
+def test_errors_and_warnings_name_their_system(states):
+    with pytest.raises(flg.InputError, match="In system b: All states are equal"):
+        flg.geometry({"a": states, "b": 0 * states})
+    with pytest.warns(flg.SmoothingWarning, match="In system still: The states do not move"):
+        flg.geometry({"moving": states, "still": states[:, [0] * 20]})
+
+
+def test_pointwise_values_keep_the_order_of_explicit_pairs(states):
+    x, y = states[0], states[1]
+    explicit = flg.pairs(x, y, trial=np.arange(20) % 2)
+    result = flg.geometry(explicit, by="trial", pointwise=True, normalize=None)
+    np.testing.assert_allclose(result.source + result.center, x)

@@ -97,14 +97,18 @@ def test_states_on_disk_give_the_in_memory_result(stored, options):
         xr.testing.assert_allclose(flg.geometry(data, **options), flg.geometry(values, **options))
 
 
-def test_states_held_by_a_cluster(stored):
+def test_states_and_sweeps_on_a_cluster(stored):
     values, folder = stored
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
-        Client(cluster),
+        Client(cluster) as client,
     ):
         held = xr.open_zarr(folder / "run.zarr", consolidated=False).states.persist()
         result = flg.geometry(held, estimator="pairs")
+        systems = {"a": values, "b": np.tanh(values)}
+        with pytest.warns(flg.SmoothingWarning, match="In system a"):
+            swept = flg.geometry(systems, lag=[1, 2], client=client)
+    xr.testing.assert_allclose(swept, flg.geometry(systems, lag=[1, 2]))
     xr.testing.assert_allclose(result, flg.geometry(values, estimator="pairs"))
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/analysis/audit.ipynb #09c2ee62
+# %% ../../nbs/analysis/audit.ipynb #700bedf1
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ from .estimate import KERNEL_ESTIMATORS, Options, kernel_moments, trusted_estima
 from .geometry import measure
 from .intervals import Jackknife
 from .verdict import verdict
-from ..data.errors import collect_warnings
+from ..data.errors import collect_warnings, entry_point
 from ..data.pairs import PairSet
 from ..estimators.bandwidth import subsample
 from ..estimators.schema import pair_moments, ratio
@@ -54,7 +54,7 @@ def _references(pairs: PairSet, options: Options, result: xr.Dataset) -> xr.Data
         out[f"{name}_fraction"] = like.copy(data=fraction)
     return out
 
-# %% ../../nbs/analysis/audit.ipynb #d35d9454
+# %% ../../nbs/analysis/audit.ipynb #4efd4093
 _NAMES = TEST_NAMES | {
     "bias_own": "part of smoothed transport: the neighbours' own steps",
     "bias_offset": "part of smoothed transport: distance to the neighbours",
@@ -67,7 +67,7 @@ _NAMES = TEST_NAMES | {
 }
 
 
-def _verdicts(pairs: PairSet, parts: dict[str, xr.Dataset], p_value: float) -> xr.DataArray:
+def _verdicts(pairs: PairSet, parts: dict[str, xr.Dataset], p_value: float | None) -> xr.DataArray:
     like = next(iter(parts.values()))["transport"].drop_vars("estimator")
     smoothed = any(entry["step"] == "smooth" for entry in pairs.recording.history)
     texts = []
@@ -94,10 +94,12 @@ def _audit(
     result = along(alone, "estimator", list(parts))
     if "source" in part:  # the same for every estimator
         result = result.assign(source=part["source"].variable)
-    p_value = reversal_p_value(pairs, choices[0].groups, choices[0].random_state)[0]
-    return result.assign(circulation_p=p_value, verdict=_verdicts(pairs, parts, p_value))
+    p_value, n_parts = reversal_p_value(pairs, choices[0].groups, choices[0].random_state)
+    texts = _verdicts(pairs, parts, p_value if n_parts >= 6 else None)
+    return result.assign(circulation_p=p_value, verdict=texts)
 
-# %% ../../nbs/analysis/audit.ipynb #e6c89169
+# %% ../../nbs/analysis/audit.ipynb #ea44cf45
+@entry_point
 def audit(
     data: Any,
     *,
@@ -117,6 +119,7 @@ def audit(
     approximate: bool | str = "auto",
     confidence: float | None = None,
     device: Any = None,
+    client: Any = None,
     random_state: int = 0,
 ) -> xr.Dataset:
     """The paper's estimate beside the ones to trust, with reference lines and a verdict.
@@ -146,6 +149,7 @@ def audit(
         metric=metric,
         weights=weights,
         by=by,
+        client=client,
         settings=choices[0].recorded() | {"most_pairs_shuffled": _SHUFFLED},
         names=_NAMES,
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['baselines']
 
-# %% ../../nbs/analysis/baselines.ipynb #19bf0d2e
+# %% ../../nbs/analysis/baselines.ipynb #8e41e827
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import Array, SupportWarning, check_positive, warn
+from ..data.errors import Array, SupportWarning, check_positive, entry_point, warn
 from ..data.normalize import inverse_root
 from ..data.pairs import PairSet
 from ..estimators.schema import ratio
@@ -83,7 +83,8 @@ def _cell(pairs: PairSet, ridge: float) -> xr.Dataset:
         values[name] = ("mode", np.pad(values[name], (0, missing), constant_values=np.nan))
     return xr.Dataset(values, {"mode": np.arange(pairs.n_units)})
 
-# %% ../../nbs/analysis/baselines.ipynb #f4aa5e03
+# %% ../../nbs/analysis/baselines.ipynb #691a1a05
+@entry_point
 def baselines(
     data: Any,
     *,

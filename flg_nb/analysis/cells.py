@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Compute', 'FORMAT_VERSION', 'as_list', 'along', 'tidy', 'sweep']
 
-# %% ../../nbs/analysis/cells.ipynb #449d9793
+# %% ../../nbs/analysis/cells.ipynb #b1795f2a
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,19 @@ import xarray as xr
 
 from .. import __version__
 from ..data.arrays import to_numpy
-from ..data.errors import InputError, collect_warnings
+from ..data.errors import Array, InputError, about, collect_warnings, relay
 from ..data.labels import factorize, label_array
 from ..data.normalize import fit_normalization
 from ..data.pairs import PairSet, count_left_out, metric_root, pair_rows, source_weights
-from ..data.recording import STRETCH, Recording, assemble, concat, recordings
+from flg_nb.data.recording import (
+    STRETCH,
+    Recording,
+    Trajectories,
+    assemble,
+    concat,
+    grid_of,
+    recordings,
+)
 from ..data.trajectories import trajectories
 from ..estimators.schema import LONG_NAMES, describe
 
@@ -46,12 +56,20 @@ def along(
         return parts[0].assign_coords({dim: labels[0]})
     return concat(parts, dim).assign_coords({dim: list(labels)})
 
-# %% ../../nbs/analysis/cells.ipynb #08583dec
+# %% ../../nbs/analysis/cells.ipynb #15727eb9
+def _keys(recording: Recording) -> Array:
+    """A number for each state that names the same source at every lag and in every system."""
+    return (
+        np.arange(len(recording.step))
+        if recording.explicit
+        else recording.trial * STRETCH + recording.step
+    )
+
+
 def _cell(pairs: PairSet, compute: Compute) -> xr.Dataset:
     result = compute(pairs).assign(n_pairs=len(pairs))
-    if "pair" in result.dims:  # a key that names the same source at every lag and in every system
-        recording = pairs.recording
-        result["pair"] = recording.trial[pairs.source] * STRETCH + recording.step[pairs.source]
+    if "pair" in result.dims:
+        result["pair"] = _keys(pairs.recording)[pairs.source]
     return result
 
 
@@ -93,39 +111,68 @@ def _by_group(pairs: PairSet, by: list[str], compute: Compute) -> tuple[xr.Datas
         result = result.assign(xr.concat(local, "pair", join="exact").sortby("pair").data_vars)
     return result, len(labelled)
 
-# %% ../../nbs/analysis/cells.ipynb #2dd9a2c5
+# %% ../../nbs/analysis/cells.ipynb #47aaf1a6
 def _name_pairs(result: xr.Dataset, recording: Recording, by: list[str]) -> xr.Dataset:
-    keys, first = np.unique(recording.trial * STRETCH + recording.step, return_index=True)
-    rows = first[np.searchsorted(keys, result["pair"].values)]
+    rows = np.searchsorted(_keys(recording), result["pair"].values)
     names = {name: name for name in ("trial", "time")} | {name: f"source_{name}" for name in by}
     return result.assign_coords(
         {new: ("pair", recording.labels[old][rows]) for old, new in names.items()}
     )
 
 
-def _system(
-    recording: Recording,
-    compute: Compute,
-    lag: Any,
-    normalize: Any,
-    metric: Any,
-    weights: Any,
-    by: list[str],
-) -> xr.Dataset:
-    lags, swept = as_list("lag", lag)
-    all_rows = [pair_rows(recording, value) for value in lags]
-    normalization = fit_normalization(recording, normalize)
-    root, parts = metric_root(metric, len(recording.units)), []
-    for value, rows in zip(lags, all_rows, strict=True):
-        rho = source_weights(recording, rows[0], weights)
-        pairs = PairSet(recording, *rows, int(value), normalization, rho, root)
+def _pair_sets(
+    recording: Recording, lags: list[Any], normalize: Any, metric: Any, weights: Any
+) -> list[PairSet]:
+    all_rows = [pair_rows(recording, lag) for lag in lags]
+    normalization, root = (
+        fit_normalization(recording, normalize),
+        metric_root(metric, recording.units),
+    )
+    return [
+        PairSet(
+            recording,
+            *rows,
+            int(lag),
+            normalization,
+            source_weights(recording, rows[0], weights),
+            root,
+        )
+        for lag, rows in zip(lags, all_rows, strict=True)
+    ]
+
+
+def _system(sets: list[PairSet], parts: list[xr.Dataset], swept: bool, by: list[str]) -> xr.Dataset:
+    first, taus = sets[0], [pairs.tau for pairs in sets]
+    result = along(parts, "lag", [pairs.lag for pairs in sets], swept)
+    result = result.assign_coords(tau=("lag", taus) if swept else taus[0])
+    result = result.assign(first.normalization.to_dataset(first.recording.units).data_vars)
+    return _name_pairs(result, first.recording, by) if "pair" in result.dims else result
+
+# %% ../../nbs/analysis/cells.ipynb #70103c32
+def _job(subject: str, pairs: PairSet, by: list[str], compute: Compute) -> tuple[xr.Dataset, dict]:
+    with collect_warnings(discard=True) as doubts, about(subject):
         part, used = _by_group(pairs, by, compute) if by else (_cell(pairs, compute), len(pairs))
-        lost = len(pairs) - used + count_left_out(recording, pairs.lag)
-        parts.append(part.assign(n_left_out=lost).drop_vars("tau", errors="ignore"))
-    taus = np.array(lags) * (recording.dt or 1.0)
-    result = along(parts, "lag", lags, swept).assign_coords(tau=("lag", taus) if swept else taus[0])
-    result = result.assign(normalization.to_dataset(recording.units).data_vars)
-    return _name_pairs(result, recording, by) if "pair" in result.dims else result
+    lost = len(pairs) - used + count_left_out(pairs.recording, pairs.lag)
+    return part.assign(n_left_out=lost).drop_vars("tau", errors="ignore"), doubts
+
+
+def _run(jobs: Sequence[Callable[[], tuple[xr.Dataset, dict]]], client: Any) -> list[xr.Dataset]:
+    if client is not None and not hasattr(client, "gather"):
+        raise InputError(f"client must be a distributed.Client, not a {type(client).__name__}.")
+    done = (
+        [job() for job in jobs]
+        if client is None
+        else client.gather([client.submit(job, pure=False) for job in jobs])
+    )
+    for _, doubts in done:
+        relay(doubts)
+    return [part for part, _ in done]
+
+
+def _subjects(systems: Trajectories) -> list[str]:
+    grid = grid_of(systems)
+    places = product(*([f"{dim} {label}" for label in grid[dim].values] for dim in grid.dims))
+    return ["In " + ", ".join(place) if place else "" for place in places]
 
 # %% ../../nbs/analysis/cells.ipynb #ef787498
 FORMAT_VERSION = 1
@@ -163,7 +210,7 @@ def tidy(result: xr.Dataset, names: dict[str, str] | None = None) -> xr.Dataset:
             result[name] = variable.copy(data=label_array(variable.values))
     return describe(result, names)
 
-# %% ../../nbs/analysis/cells.ipynb #0d626e26
+# %% ../../nbs/analysis/cells.ipynb #c0e1701a
 @collect_warnings()
 def sweep(
     data: Any,
@@ -175,15 +222,24 @@ def sweep(
     metric: Any = None,
     weights: Any = None,
     by: str | Sequence[str] | None = None,
+    client: Any = None,
     settings: Mapping[str, Any] | None = None,
     names: dict[str, str] | None = None,
 ) -> xr.Dataset:
     """Run `compute` on every cell. `settings` are recorded; `names` are further long names."""
     systems = trajectories(data, dt=dt)
     labels = [] if by is None else as_list("by", by)[0]
-    items = recordings(systems)
-    parts = [_system(one, compute, lag, normalize, metric, weights, labels) for one in items]
-    result = assemble(systems, parts)
+    items, (lags, swept), plans = recordings(systems), as_list("lag", lag), []
+    for subject, one in zip(_subjects(systems), items, strict=True):
+        with about(subject):
+            plans.append((subject, _pair_sets(one, lags, normalize, metric, weights)))
+    jobs = [
+        partial(_job, subject, pairs, labels, compute) for subject, sets in plans for pairs in sets
+    ]
+    done = iter(_run(jobs, client))
+    result = assemble(
+        systems, [_system(sets, [next(done) for _ in sets], swept, labels) for _, sets in plans]
+    )
     if "pair" in result.dims:
         result["pair"] = np.arange(result.sizes["pair"])
     recorded = {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TEST_NAMES', 'reversal_p_value', 'circulation_test']
 
-# %% ../../nbs/analysis/circulation.ipynb #76c8fc4a
+# %% ../../nbs/analysis/circulation.ipynb #872c2508
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,13 +13,13 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import Array, SupportWarning, check_count, warn
+from ..data.errors import Array, SupportWarning, check_count, entry_point, warn
 from ..data.pairs import PairSet
 from ..estimators.bandwidth import subsample
 from ..estimators.folds import Partition, for_each_part, partition
 from ..estimators.schema import pair_moments
 
-# %% ../../nbs/analysis/circulation.ipynb #1a7b30bd
+# %% ../../nbs/analysis/circulation.ipynb #2d2ba0e2
 def _shares(pairs: PairSet, cut: Partition, random_state: int) -> Array:
     """Each part's W, flattened."""
     basis = pairs.root
@@ -40,14 +40,15 @@ def _shares(pairs: PairSet, cut: Partition, random_state: int) -> Array:
         pairs, cut.part, work, lambda done: sums[done[0]].__iadd__(done[1]), "circulation"
     )
     cross = sums[:, :-1, :-1]
-    if cut.blocks:
+    trial = pairs.recording.trial[pairs.source]
+    if cut.blocks or ((np.diff(trial) == 0) & (np.diff(cut.part) != 0)).any():  # pieces of a trial
         cross = cross - sums[:, :-1, -1:] * sums[:, -1:, :-1] / sums[:, -1:, -1:].clip(1e-300)
     return (cross - cross.transpose(0, 2, 1)).reshape(cut.count, -1)
 
-# %% ../../nbs/analysis/circulation.ipynb #5b314a06
+# %% ../../nbs/analysis/circulation.ipynb #5f36c24c
 def reversal_p_value(pairs: PairSet, groups: str | None, random_state: int) -> tuple[float, int]:
     """The p-value of the sign-flip test, and the number of parts that it flips."""
-    cut = partition(pairs.recording, pairs.source, groups, 100, random_state, 2 * pairs.lag)
+    cut = partition(pairs.recording, pairs.source, groups, 100, random_state, 4 * pairs.lag)
     shares = _shares(pairs, cut, random_state)
     if cut.count <= 14:
         flipped = np.arange(2**cut.count)[:, None] >> np.arange(cut.count) & 1
@@ -63,13 +64,14 @@ def reversal_p_value(pairs: PairSet, groups: str | None, random_state: int) -> t
         warn("parts", message, SupportWarning)
     return float(np.mean(squares >= squares[0] - 1e-9 * squares.max())), cut.count
 
-# %% ../../nbs/analysis/circulation.ipynb #31bf7ea8
+# %% ../../nbs/analysis/circulation.ipynb #e1ef4085
 TEST_NAMES = {
     "circulation_p": "p-value for circulation; the null is time reversibility",
     "n_parts": "trials, groups or blocks whose signs were flipped",
 }
 
 
+@entry_point
 def circulation_test(
     data: Any,
     *,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../../nbs/analysis/compare.ipynb #f03129db
+# %% ../../nbs/analysis/compare.ipynb #f97e76c5
 import json
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .cells import along, tidy
+from .cells import along, as_list, tidy
 from .geometry import geometry
 from .intervals import NORMS, OBSERVABLES, t_quantile
 from .robustness import ORDERED, run_variants
-from ..data.errors import DataWarning, InputError, check_positive, collect_warnings, warn
+from ..data.errors import DataWarning, InputError, about, check_positive, entry_point, warn
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
 from ..estimators.schema import LONG_NAMES
 
-# %% ../../nbs/analysis/compare.ipynb #f24c84f3
+# %% ../../nbs/analysis/compare.ipynb #e717ed0d
 def _across_seeds(result: xr.Dataset, confidence: float) -> xr.Dataset:
     result = result.drop_vars(["unit", "unit_"], errors="ignore")
     result = result.drop_vars(["center", "scale", "whitener"], errors="ignore")
@@ -37,8 +37,9 @@ def _across_seeds(result: xr.Dataset, confidence: float) -> xr.Dataset:
         for end, sign in (("low", -1), ("high", 1)):
             within = (out[f"{name}_{end}"] - out[name]) / (1 if name in NORMS else np.sqrt(count))
             out[f"{name}_{end}"] = out[name] + sign * np.hypot(between, within)
-        if name in NORMS:
-            out[f"{name}_low"] = out[f"{name}_low"].clip(0)
+        out[f"{name}_low"] = out[f"{name}_low"].clip(result[f"{name}_low"].min("seed").clip(max=0))
+        if name.startswith("fraction"):
+            out[f"{name}_high"] = out[f"{name}_high"].clip(max=1)
     return out.assign(n_pairs=result["n_pairs"].sum("seed"), n_seeds=result.sizes["seed"])
 
 # %% ../../nbs/analysis/compare.ipynb #f7f59f36
@@ -53,7 +54,7 @@ def _differences(table: xr.Dataset) -> xr.Dataset:
             out[f"{name}_difference_{end}"] = difference + sign * np.hypot(*arms) * distinct
     return out.transpose("system", "system_", ...)
 
-# %% ../../nbs/analysis/compare.ipynb #2be4914d
+# %% ../../nbs/analysis/compare.ipynb #e5004d92
 def _finding(cell: xr.Dataset, name: str, first: str, second: str) -> str:
     both = cell.sel(system=first, system_=second)
     difference, low, high = (
@@ -97,19 +98,19 @@ def _systems(data: Any, dt: float | None) -> dict[str, Trajectories]:
         data = {name: Trajectories(grid_of(whole).sel(system=name, drop=True)) for name in names}
     systems = {}
     for name, value in data.items():
-        try:
+        with about(f"System {name!r}"):
             if isinstance(value, Mapping) and not isinstance(value, xr.Dataset):
-                value = stack({seed: trajectories(run) for seed, run in value.items()}, "seed")
+                value = stack(
+                    {seed: trajectories(run, dt=dt) for seed, run in value.items()}, "seed"
+                )
             systems[str(name)] = trajectories(value, dt=dt)
-        except InputError as error:
-            raise InputError(f"System {name!r}: {error}") from error
     if not systems or len(systems) < len(data):
         raise InputError("compare needs at least one system, and a different name for each.")
     if len({frozenset(grid_of(s).dims) - {"seed"} for s in systems.values()}) > 1:
         raise InputError("Apart from 'seed', the systems must have the same extra dimensions.")
     return systems
 
-# %% ../../nbs/analysis/compare.ipynb #fe2a0ed2
+# %% ../../nbs/analysis/compare.ipynb #2a496f82
 _NAMES = {
     f"{name}_difference": f"{LONG_NAMES[name]}: system minus system_" for name in OBSERVABLES
 } | {
@@ -121,16 +122,23 @@ _NAMES = {
 
 
 def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Dataset:
-    results = {name: geometry(system, **options) for name, system in systems.items()}
+    results = {}
+    for name, system in systems.items():
+        with about(f"System {name!r}"):
+            results[name] = geometry(system, **options)
     parts = [_across_seeds(result, options["confidence"]) for result in results.values()]
     own = {*parts[0].dims, "lag", "tau", "bandwidth", "estimator"}
     table = along(
         [part.drop_vars(set(part.coords) - own) for part in parts], "system", list(systems)
     )
-    taus = [np.ravel(result["tau"]) for result in results.values()]
-    if not all(np.allclose(np.unique(tau).max(), taus[0].max(), rtol=1e-6, atol=0) for tau in taus):
-        listed = ", ".join(
-            f"{name}: {tau.max():g}" for name, tau in zip(systems, taus, strict=True)
+    taus = {
+        name: np.unique(result["tau"].max("lag") if "lag" in result.dims else result["tau"])
+        for name, result in results.items()
+    }
+    every = np.concatenate(list(taus.values()))
+    if np.ptp(every) > 1e-6 * every.max():
+        listed = "; ".join(
+            f"{name}: {', '.join(f'{v:g}' for v in tau)}" for name, tau in taus.items()
         )
         message = f"τ differs between the systems ({listed}), so their rates are not like for like."
         warn("tau", message, DataWarning)
@@ -145,8 +153,8 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     table.attrs = next(iter(results.values())).attrs | {"settings": json.dumps(settings)}
     return table
 
-# %% ../../nbs/analysis/compare.ipynb #7177538c
-@collect_warnings()
+# %% ../../nbs/analysis/compare.ipynb #c1f05e41
+@entry_point
 def compare(
     data: Any,
     *,
@@ -193,9 +201,11 @@ def compare(
         "confidence": check_positive("confidence", confidence),
     }
     systems = _systems(data, dt)
-    table = _table(systems, options)
-    for name in {"system_", "quantity", "variant", "verdict", "n_seeds"} & set(table.dims):
+    labels = {*([] if by is None else as_list("by", by)[0])}
+    extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}
+    for name in {"seed", "system", "system_", "quantity", "variant", *_NAMES} & (labels | extra):
         raise InputError(f"Your label {name!r} clashes with a name in the result; rename it.")
+    table = _table(systems, options)
     with np.errstate(invalid="ignore"):
         table = table.assign(_differences(table).data_vars)
     if robustness and len(systems) > 1:

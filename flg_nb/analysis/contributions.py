@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['contributions']
 
-# %% ../../nbs/analysis/contributions.ipynb #b4ad749b
+# %% ../../nbs/analysis/contributions.ipynb #0e781eaa
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +13,16 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
+from ..data.errors import entry_point
 from ..data.pairs import PairSet
 from ..data.recording import time_axis
 from ..estimators.schema import ratio
 
-# %% ../../nbs/analysis/contributions.ipynb #71840e09
+# %% ../../nbs/analysis/contributions.ipynb #9a779a8f
 def _contributions(pairs: PairSet) -> xr.Dataset:
-    recording, step = pairs.recording, pairs.recording.step[pairs.source]
-    by_unit, by_time = np.zeros(pairs.n_units), np.zeros(recording.n_steps)
+    place, times = time_axis(pairs.recording)
+    recording, step = pairs.recording, place[pairs.source]
+    by_unit, by_time = np.zeros(pairs.n_units), np.zeros(len(times))
     for part, _, dx in pairs.blocks():
         shares = pairs.rho[part, None] * dx**2 / (2 * pairs.tau)
         by_unit += shares.sum(axis=0)
@@ -30,9 +32,10 @@ def _contributions(pairs: PairSet) -> xr.Dataset:
         "transport_by_unit": ("unit", by_unit),
         "transport_by_time": ("time", ratio(by_time, np.bincount(step, pairs.rho, len(by_time)))),
     }
-    return xr.Dataset(variables, {"unit": recording.units, "time": time_axis(recording)})
+    return xr.Dataset(variables, {"unit": recording.units, "time": times})
 
-# %% ../../nbs/analysis/contributions.ipynb #bf8863ed
+# %% ../../nbs/analysis/contributions.ipynb #cbe18bf3
+@entry_point
 def contributions(
     data: Any,
     *,

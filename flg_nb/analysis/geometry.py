@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['measure', 'geometry']
 
-# %% ../../nbs/analysis/geometry.ipynb #7f41f6ee
+# %% ../../nbs/analysis/geometry.ipynb #a5e3213f
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +15,7 @@ import xarray as xr
 from .cells import along, sweep
 from .estimate import Options, estimate, raise_doubts
 from .intervals import Jackknife
-from ..data.errors import SupportWarning, warn
+from ..data.errors import SupportWarning, entry_point, warn
 from ..data.pairs import PairSet
 from ..estimators.schema import observables
 from ..estimators.smoother import Wanted
@@ -39,7 +39,8 @@ def measure(pairs: PairSet, options: Options, jackknife: Jackknife) -> xr.Datase
         result = result.assign(source=(("pair", "unit"), pairs.sources()))
     return result.assign_coords(estimator=options.estimator)
 
-# %% ../../nbs/analysis/geometry.ipynb #6effebaa
+# %% ../../nbs/analysis/geometry.ipynb #b39d2cc0
+@entry_point
 def geometry(
     data: Any,
     *,
@@ -59,6 +60,7 @@ def geometry(
     approximate: bool | str = "auto",
     confidence: float | None = None,
     device: Any = None,
+    client: Any = None,
     random_state: int = 0,
 ) -> xr.Dataset:
     """How far the states move over a lag, how much of that is predictable, and how they circulate.
@@ -89,7 +91,8 @@ def geometry(
     metric
         A matrix M, or its diagonal, that contracts the tensors. It never changes the kernel.
     weights
-        The source measure: one weight a pair, a label's name, or a label as in `coords`.
+        The source measure: one weight a pair, a label's name, or a label as in `coords`. Pairs of
+        weight 0 still serve as neighbours and training data; to leave steps out, use a `mask`.
     by
         One or more labels. Each group has its own operator and median bandwidth.
     groups
@@ -102,6 +105,8 @@ def geometry(
         A level such as 0.95, to add `*_low` and `*_high`. This repeats the work ten times.
     device
         A torch device for the dense kernel sums; by default NumPy is used.
+    client
+        A `distributed.Client`, on whose workers the systems and lags of a sweep then run.
     random_state
         Seeds the subsample of the median, the folds and the approximation.
 
@@ -133,5 +138,6 @@ def geometry(
         metric=metric,
         weights=weights,
         by=by,
+        client=client,
         settings=options.recorded(),
     )

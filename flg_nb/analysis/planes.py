@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['planes']
 
-# %% ../../nbs/analysis/planes.ipynb #cba228f6
+# %% ../../nbs/analysis/planes.ipynb #d39483e1
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import Array, check_count
+from ..data.errors import Array, check_count, entry_point
 from ..data.normalize import inverse_root
 from ..data.pairs import PairSet
 from ..data.recording import time_axis
@@ -48,7 +48,7 @@ def _turn(x: Array, y: Array, rho: Array) -> float:
     cross = whitener @ (x.T * rho) @ y @ whitener
     return float(np.arctan2(cross[0, 1] - cross[1, 0], np.trace(cross)))
 
-# %% ../../nbs/analysis/planes.ipynb #83e64851
+# %% ../../nbs/analysis/planes.ipynb #fc7e2232
 _NAMES = {
     "strength": "eigenvalue modulus of W_pair in the plane",
     "share": "the plane's share of the squared circulation",
@@ -66,9 +66,10 @@ def _planes(pairs: PairSet, count: int) -> xr.Dataset:
     turns = [
         _turn(a.T, b.T, pairs.rho) if s else np.nan for a, b, s in zip(x, y, strengths, strict=True)
     ]
-    projection = np.full((len(bases), 2, len(recording.trial_names), recording.n_steps), np.nan)
+    place, times = time_axis(recording)
+    projection = np.full((len(bases), 2, len(recording.trial_names), len(times)), np.nan)
     for rows, values in ((pairs.successor, y), (pairs.source, x)):
-        projection[..., recording.trial[rows], recording.step[rows]] = values
+        projection[..., recording.trial[rows], place[rows]] = values
     variables = {
         "strength": ("plane", strengths),
         "share": ("plane", ratio(2 * strengths**2, (skew**2).sum())),
@@ -77,11 +78,10 @@ def _planes(pairs: PairSet, count: int) -> xr.Dataset:
         "projection": (("plane", "axis", "trial", "time"), projection),
     }
     coords = {"plane": np.arange(len(bases)), "axis": [0, 1], "unit": recording.units}
-    return xr.Dataset(
-        variables, coords | {"trial": recording.trial_names, "time": time_axis(recording)}
-    )
+    return xr.Dataset(variables, coords | {"trial": recording.trial_names, "time": times})
 
 
+@entry_point
 def planes(
     data: Any,
     *,

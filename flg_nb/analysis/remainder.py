@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['remainder', 'probe']
 
-# %% ../../nbs/analysis/remainder.ipynb #3e97d62f
+# %% ../../nbs/analysis/remainder.ipynb #82bf3399
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,13 +16,13 @@ import xarray as xr
 from .cells import sweep
 from .estimate import Options, estimate, raise_doubts, trusted_estimator
 from ..data.arrays import as_numbers
-from ..data.errors import Array, InputError, check_choice
+from ..data.errors import Array, InputError, check_choice, entry_point
 from ..data.pairs import PairSet
 from ..estimators.folds import partition
 from ..estimators.schema import ratio
 from ..estimators.smoother import Wanted
 
-# %% ../../nbs/analysis/remainder.ipynb #54db0dac
+# %% ../../nbs/analysis/remainder.ipynb #157517af
 def _options(estimator: str | None, groups: str | None, random_state: int) -> Options:
     check_choice("estimator", estimator, [None, "exact", "crossfit"])
     wanted = Wanted(pointwise=True)
@@ -38,6 +38,7 @@ def _steps(pairs: PairSet, options: Options, estimator: str | None) -> tuple[Arr
     return dx, dx - moments.local.get("drift", np.nan), options.estimator
 
 
+@entry_point
 def remainder(
     data: Any,
     *,
@@ -124,7 +125,8 @@ def _scores(predicted: Array, target: Array) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"feature": np.arange(target.shape[1])})
 
-# %% ../../nbs/analysis/remainder.ipynb #cce66431
+# %% ../../nbs/analysis/remainder.ipynb #efd496ba
+@entry_point
 def probe(
     data: Any,
     target: Any,

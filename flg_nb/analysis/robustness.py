@@ -33,22 +33,21 @@ def _variants(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
     variants[f"a narrow {kernel} kernel"] = {"estimator": kernel, width: narrow}
     return variants
 
-# %% ../../nbs/analysis/robustness.ipynb #ab200670
+# %% ../../nbs/analysis/robustness.ipynb #273b2f83
 ORDERED = ["transport", "fraction", "circulation"]
 
 
-def _values(system: Trajectories, options: dict[str, Any], like: xr.DataArray) -> xr.DataArray:
+def _values(
+    system: Trajectories, options: dict[str, Any], like: xr.DataArray, rescale: bool
+) -> xr.DataArray:
     """The three quantities of one system, on the dimensions of `like`."""
     try:
         result = geometry(system, **options)
     except InputError:
         return xr.full_like(like, np.nan)
-    if "rank" in result or (
-        isinstance(options["normalize"], str) and options["normalize"] == "zscore"
-    ):
-        variance = result["rank"] if "rank" in result else result["scale"].count("unit")
+    if rescale and "rank" in result:
         result = result.assign(
-            {name: result[name] / variance for name in ("transport", "circulation")}
+            {name: result[name] / result["rank"] for name in ("transport", "circulation")}
         )
     values = result[ORDERED].reset_coords(drop=True).to_dataarray("quantity")
     values = values.mean("seed") if "seed" in values.dims else values
@@ -65,7 +64,7 @@ def run_variants(
     like, variants, rows = base.isel(system=0, drop=True), _variants(options), []
     for system in systems.values():
         found = [
-            _values(system, options | change | {"confidence": None}, like)
+            _values(system, options | change | {"confidence": None}, like, "normalize" in change)
             for change in variants.values()
         ]
         rows.append(along([v.to_dataset(name="value") for v in found], "variant", list(variants)))

@@ -48,11 +48,11 @@ def _support(row: Row, n_pairs: int, n_units: int) -> list[str]:
         )
     return sentences
 
-# %% ../../nbs/analysis/verdict.ipynb #2e2aa59b
+# %% ../../nbs/analysis/verdict.ipynb #26c2752b
 def verdict(
-    rows: Mapping[str, Row], p_value: float, n_pairs: int, n_units: int, smoothed: bool
+    rows: Mapping[str, Row], p_value: float | None, n_pairs: int, n_units: int, smoothed: bool
 ) -> str:
-    """One sentence a line, from the scalars of each estimator."""
+    """One sentence a line, from each estimator's scalars. `p_value` is None if untestable."""
     first = next(iter(rows.values()))
     kernels = [rows[name] for name in ("dense", "knn") if name in rows]
     effect = [smoothing_effect(row["transport"], row["pair_transport"]) for row in kernels[:1]]
@@ -66,7 +66,11 @@ def verdict(
         lines += _support(rows["crossfit"], n_pairs, n_units)
     if smoothed:
         lines.append("The data were smoothed in time, which makes even noise look predictable.")
-    if p_value < 0.05:
+    if p_value is None:
+        lines.append(
+            "There are too few independent trials, groups or blocks to test for circulation."
+        )
+    elif p_value < 0.05:
         lines.append(f"The states circulate (p = {p_value:.2g}), by rotation or a drifting mean.")
     else:
         lines.append(f"There is no evidence of circulation (p = {p_value:.2g}).")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sampler', 'branch']
 
-# %% ../../nbs/data/branch.ipynb #62a7de00
+# %% ../../nbs/data/branch.ipynb #a54116af
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from flg_nb.data.errors import (
     InputError,
     check_choice,
     check_count,
-    collect_warnings,
+    entry_point,
     warn,
 )
 from .pairs import pair_rows
@@ -233,8 +233,8 @@ def _branches(
     _check_memory(n_rows, 25 + sum(row.nbytes for row in observed))
     return {lag: _grow(run, one, sources[lag], plans[lag], state, [seed, lag]) for lag in lags}
 
-# %% ../../nbs/data/branch.ipynb #f4d9e530
-@collect_warnings()
+# %% ../../nbs/data/branch.ipynb #8bb16237
+@entry_point
 def branch(
     module: Any,
     inputs: Any,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_path', 'open_contents', 'load']
 
-# %% ../../nbs/data/load.ipynb #badc12c6
+# %% ../../nbs/data/load.ipynb #b3dd5270
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,7 +17,7 @@ import pandas as pd
 from .array_files import open_npy, open_npz, open_pickle, open_safetensors, open_torch
 from .contents import Contents, locate
 from .delimited import read_delimited
-from .errors import InputError, check_choice, collect_warnings
+from .errors import InputError, check_choice, entry_point
 from .files import as_names, identify, reading
 from .matlab import open_matlab, open_matlab_hdf5
 from .nwb import from_nwb, open_nwb
@@ -112,8 +112,8 @@ def _noted(given: dict[str, Any]) -> dict[str, Any]:
             noted[name] = given[name] if isinstance(given[name], str) else "given"
     return noted | ({"missing": "drop"} if given["missing"] == "drop" else {})
 
-# %% ../../nbs/data/load.ipynb #0269dbbe
-@collect_warnings()
+# %% ../../nbs/data/load.ipynb #8d93e1ec
+@entry_point
 def load(
     path: str | os.PathLike[str] | pd.DataFrame,
     *,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Normalization', 'inverse_root', 'fit_normalization']
 
-# %% ../../nbs/data/normalize.ipynb #ba003646
+# %% ../../nbs/data/normalize.ipynb #6f314913
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +15,10 @@ import xarray as xr
 
 from .arrays import Store, block_slices
 from .errors import Array, DataWarning, InputError, check_choice, warn
+from .labels import in_order
 from .recording import Recording
 
-# %% ../../nbs/data/normalize.ipynb #424d458c
+# %% ../../nbs/data/normalize.ipynb #3ede5379
 @dataclass(frozen=True, eq=False)
 class Normalization:
     """The map x ↦ ((x − center) / scale) · whitener."""
@@ -39,9 +40,8 @@ class Normalization:
         """The variables in which a result records the map."""
         out = xr.Dataset({"center": ("unit", self.center), "scale": ("unit", self.scale)})
         if self.whitener is not None:
-            out = out.assign(whitener=(("unit", "unit_"), self.whitener), rank=self.rank)
-            out = out.assign_coords(unit_=units)
-        return out.assign_coords(unit=units)
+            out = out.assign(whitener=(("unit", "unit_"), self.whitener)).assign_coords(unit_=units)
+        return (out if self.rank is None else out.assign(rank=self.rank)).assign_coords(unit=units)
 
 # %% ../../nbs/data/normalize.ipynb #e9f324de
 def inverse_root(covariance: Array, ridge: float = 0.0) -> tuple[Array, int]:
@@ -83,26 +83,27 @@ def _warn_of_dominant_units(variance: Array, units: Array) -> None:
         )
         warn("dominant", message, DataWarning, share[-1])
 
-# %% ../../nbs/data/normalize.ipynb #3f3d4a81
-def _recorded(result: xr.Dataset, n_units: int) -> Normalization:
+# %% ../../nbs/data/normalize.ipynb #2b7ff569
+def _recorded(result: xr.Dataset, units: Array) -> Normalization:
     if "center" not in result or result["center"].dims != ("unit",):
-        raise InputError("normalize= takes the result for one system; choose one with .sel().")
-    result = result.isel(unit=result["center"].notnull().values)
-    if result.sizes["unit"] != n_units:
-        raise InputError(f"That map is for {result.sizes['unit']} units, not {n_units}.")
-    if "whitener" not in result:
-        return Normalization(result["center"].values, result["scale"].values)
-    whitener = result["whitener"].sel(unit_=result["unit"].values).values
-    return Normalization(
-        result["center"].values, result["scale"].values, whitener, int(result["rank"])
+        raise InputError(
+            "normalize= takes what geometry or audit returned for one system; use .sel()."
+        )
+    result = in_order(result.isel(unit=result["center"].notnull().values), "unit", units)
+    if result.sizes["unit"] != len(units):
+        raise InputError(f"That map is for {result.sizes['unit']} units, not {len(units)}.")
+    whitener = (
+        result["whitener"].sel(unit_=result["unit"].values).values if "whitener" in result else None
     )
+    rank = int(result["rank"]) if "rank" in result else None
+    return Normalization(result["center"].values, result["scale"].values, whitener, rank)
 
 
 def fit_normalization(recording: Recording, kind: Any, rows: Array | None = None) -> Normalization:
     """The map of this `kind` for `rows` (all by default), or the one that a result recorded."""
     states = recording.states
     if isinstance(kind, xr.Dataset):
-        return _recorded(kind, states.n_units)
+        return _recorded(kind, recording.units)
     check_choice("normalize", kind, ["rms", "whiten", "zscore", None])
     rows = np.arange(states.n_rows) if rows is None else rows
     center, reach = _center_and_range(states, rows)
@@ -113,7 +114,8 @@ def fit_normalization(recording: Recording, kind: Any, rows: Array | None = None
         moment += block.T @ block if kind == "whiten" else np.einsum("ij,ij->j", block, block)
     moment /= len(rows)
     if kind == "zscore":
-        return Normalization(center, np.where(moment > 0, reach * np.sqrt(moment), 1.0))
+        scale = np.where(moment > 0, reach * np.sqrt(moment), 1.0)
+        return Normalization(center, scale, rank=int(np.count_nonzero(moment)))
     total = np.trace(moment) if kind == "whiten" else moment.sum()
     scale = np.full(states.n_units, 1.0 if kind is None else reach * np.sqrt(total))
     if kind == "whiten":

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pair_rows', 'count_left_out', 'source_weights', 'metric_root', 'PairSet', 'pair_set']
 
-# %% ../../nbs/data/pairs.ipynb #80ab10c0
+# %% ../../nbs/data/pairs.ipynb #d4c5372b
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ import xarray as xr
 
 from .arrays import as_numbers, block_slices
 from .errors import Array, DataWarning, InputError, warn
+from .labels import in_order
 from .normalize import Normalization, fit_normalization
 from .recording import STRETCH, Recording, grid_of, recordings
 from .trajectories import trajectories
@@ -70,7 +71,7 @@ def count_left_out(recording: Recording, lag: int) -> int:
     position = np.union1d(recording.position, recording.unobserved)
     return len(_match(position, lag)[0]) - len(_match(recording.position, lag)[0])
 
-# %% ../../nbs/data/pairs.ipynb #e4d801a7
+# %% ../../nbs/data/pairs.ipynb #e188771a
 def source_weights(recording: Recording, source: Array, weights: Any) -> Array | None:
     """A weight for each source, from a label's name, a label as in `coords`, or one a pair."""
     if weights is None:
@@ -92,10 +93,11 @@ def source_weights(recording: Recording, source: Array, weights: Any) -> Array |
     return values
 
 
-def metric_root(metric: Any, n_units: int) -> Array | None:
+def metric_root(metric: Any, units: Array) -> Array | None:
     """M^½ for a symmetric positive semidefinite matrix, or for its diagonal."""
     if metric is None:
         return None
+    metric, n_units = in_order(in_order(metric, "unit", units), "unit_", units), len(units)
     matrix = np.asarray(as_numbers(metric, "The metric's entries"), dtype=np.float64)
     matrix = np.diag(matrix) if matrix.ndim == 1 else matrix
     if matrix.shape != (n_units, n_units) or not np.isfinite(matrix).all():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare']
 
-# %% ../../nbs/data/prepare.ipynb #f7abb80c
+# %% ../../nbs/data/prepare.ipynb #0a6a47e1
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,7 +21,7 @@ from flg_nb.data.errors import (
     SmoothingWarning,
     check_count,
     check_positive,
-    collect_warnings,
+    entry_point,
     warn,
 )
 from .files import as_names, check_memory, choose_units
@@ -139,8 +139,8 @@ def _apply(recording: Recording, steps: list[_Step]) -> Recording:
         recording = step(recording, setting)
     return recording
 
-# %% ../../nbs/data/prepare.ipynb #ae24812d
-@collect_warnings()
+# %% ../../nbs/data/prepare.ipynb #1ebca5d7
+@entry_point
 def prepare(
     data: Any,
     *,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['observe', 'to_recordings', 'lay_out', 'record']
 
-# %% ../../nbs/data/record.ipynb #1f702e1c
+# %% ../../nbs/data/record.ipynb #37d423b4
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import to_numpy
-from .errors import Array, InputError, check_choice, check_count, collect_warnings
+from .errors import Array, InputError, check_choice, check_count, entry_point
 from .labels import per_state
 from flg_nb.data.recording import (
     STRETCH,
@@ -96,8 +96,8 @@ def lay_out(found: Mapping[Any, Recording]) -> Trajectories:
     }
     return stack(rows, "layer") if len(rows) > 1 else next(iter(rows.values()))
 
-# %% ../../nbs/data/record.ipynb #a401f39a
-@collect_warnings()
+# %% ../../nbs/data/record.ipynb #86a16632
+@entry_point
 def record(
     module: Any,
     inputs: Any,

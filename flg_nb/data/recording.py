@@ -6,9 +6,10 @@
 __all__ = ['STRETCH', 'Branches', 'Recording', 'time_axis', 'Trajectories', 'grid_of', 'recordings', 'from_recordings',
            'map_recordings', 'stack', 'concat', 'assemble']
 
-# %% ../../nbs/data/recording.ipynb #80ab7eff
+# %% ../../nbs/data/recording.ipynb #fafa91b3
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ import xarray as xr
 
 from .arrays import Store
 from .errors import Array, InputError, check_choice, collect_warnings
-from .labels import per_state, read_clock
+from .labels import factorize, in_order, per_state, read_clock
 
-# %% ../../nbs/data/recording.ipynb #4430d4bb
+# %% ../../nbs/data/recording.ipynb #1c08d3c7
 STRETCH = 2**32  # distance between the positions of two unbroken stretches
 
 
@@ -52,6 +53,7 @@ class Recording:
 
     def spread(self, name: str, spec: Any) -> Array:
         """A label, given as in `coords`, as one value a state."""
+        spec = in_order(spec, "trial", self.trial_names)
         return per_state(name, spec, self.trial, self.step, (len(self.trial_names), self.n_steps))
 
     def label(self, name: str) -> Array:
@@ -104,12 +106,20 @@ def _to_xarray(recording: Recording) -> xr.DataArray:
     attrs = {name: value for name, value in attrs.items() if value}
     return xr.DataArray(values, coords, ("trial", "time", "unit"), "states", attrs)
 
-# %% ../../nbs/data/recording.ipynb #0ba7f294
-def time_axis(recording: Recording) -> Array:
-    """The time of each step if all trials share one clock, else the step's number."""
-    dims, values = _as_coordinate(recording, "time")
-    shared = dims == "time" and len(np.unique(recording.step)) == recording.n_steps
-    return values if shared else np.arange(recording.n_steps)
+# %% ../../nbs/data/recording.ipynb #e317f675
+def time_axis(recording: Recording) -> tuple[Array, Array]:
+    """Each state's place on a time axis that the trials share, and that axis.
+
+    Trials whose clocks have little in common, such as times of day, are lined up by their starts.
+    """
+    times, dt = recording.labels["time"], recording.dt or 1.0
+    candidates = (
+        [times, (np.floor(times / dt + 0.5) * dt).round(12)] if times.dtype.kind == "f" else [times]
+    )
+    for codes, levels in map(factorize, candidates):
+        if codes.min() >= 0 and len(levels) <= 2 * recording.n_steps:
+            return codes, levels
+    return recording.step, np.arange(recording.n_steps) * dt
 
 # %% ../../nbs/data/recording.ipynb #ac680e27
 class Trajectories:
@@ -155,7 +165,7 @@ class Trajectories:
             f"units: {len(first.units)}, dt: {first.dt or 1:g}, labels: {', '.join(first.labels)}>"
         )
 
-# %% ../../nbs/data/recording.ipynb #2392bc5c
+# %% ../../nbs/data/recording.ipynb #821dc065
 def grid_of(data: Trajectories) -> xr.DataArray:
     """The array of recordings, on the extra dimensions."""
     return data._grid
@@ -193,7 +203,8 @@ def stack(systems: Mapping[Any, Trajectories], dim: str) -> Trajectories:
             "The systems of a dictionary must share their extra dimensions and those dimensions' "
             "labels. Analyse them one by one, or use compare."
         ) from error
-    return Trajectories(grid.assign_coords({dim: list(systems)}))
+    plain = all(isinstance(key, Real) for key in systems)
+    return Trajectories(grid.assign_coords({dim: [key if plain else str(key) for key in systems]}))
 
 # %% ../../nbs/data/recording.ipynb #d4cb6f49
 def concat(parts: list[Any], dim: str) -> Any:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['valid_steps', 'trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #a6f4b9b0
+# %% ../../nbs/data/trajectories.ipynb #15ac1249
 import difflib
 import os
 from collections.abc import Mapping, Sequence
@@ -18,8 +18,17 @@ import pandas as pd
 import xarray as xr
 
 from .arrays import Store, as_numbers, block_slices, on_disk
-from .errors import Array, InputError, check_choice, check_positive, collect_warnings
-from .labels import factorize, label_array, per_state, read_clock
+from flg_nb.data.errors import (
+    Array,
+    DataWarning,
+    InputError,
+    about,
+    check_choice,
+    check_positive,
+    entry_point,
+    warn,
+)
+from .labels import factorize, in_order, label_array, per_state, read_clock
 from flg_nb.data.recording import (
     STRETCH,
     Recording,
@@ -29,7 +38,7 @@ from flg_nb.data.recording import (
     stack,
 )
 
-# %% ../../nbs/data/trajectories.ipynb #a316da52
+# %% ../../nbs/data/trajectories.ipynb #d566d65b
 def _observed(states: Store, trial: Array, step: Array, units: Array, missing: str) -> Array:
     observed = np.empty(states.n_rows, dtype=bool)
     for rows in block_slices(states.n_rows, states.n_units):
@@ -41,7 +50,7 @@ def _observed(states: Store, trial: Array, step: Array, units: Array, missing: s
                 raise InputError(
                     f"Found {block[row, unit]} at trial {trial[rows][row]}, "
                     f"time {step[rows][row]}, unit {units[unit]}. Mend it, or treat such steps "
-                    'as unobserved with missing="drop".'
+                    'as unobserved: give missing="drop" to flg.trajectories or flg.load.'
                 )
     if not observed.any():
         raise InputError("No step is observed: every one is masked or has missing values.")
@@ -60,7 +69,7 @@ def _names(name: str, coords: Mapping[str, Any], size: int) -> Array:
         raise InputError(f"Two units are named {twice!s}; give each its own name.")
     return names
 
-# %% ../../nbs/data/trajectories.ipynb #8c7289b1
+# %% ../../nbs/data/trajectories.ipynb #7e8266bd
 def _recording(
     states: Store,
     trial: Array,
@@ -74,7 +83,8 @@ def _recording(
     observed = _observed(states, trial_names[trial], step, units, missing)
     labels = {"trial": trial_names[trial][observed], "time": step[observed]}
     for name in coords.keys() - {"trial", "unit"}:
-        labels[name] = per_state(name, coords[name], trial[observed], step[observed], shape)
+        spec = in_order(coords[name], "trial", trial_names)
+        labels[name] = per_state(name, spec, trial[observed], step[observed], shape)
     labels = {name: labels[name] for name in ["trial", "time", *coords] if name != "unit"}
     dt, gap = None, np.zeros(len(trial), dtype=bool)
     if "time" in coords:
@@ -97,8 +107,8 @@ def _recording(
         return recording.noting("missing", **counts)
     return recording
 
-# %% ../../nbs/data/trajectories.ipynb #97b846f5
-def _axis_names(dims: Sequence[Any] | str | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
+# %% ../../nbs/data/trajectories.ipynb #1c4a664d
+def _axis_names(dims: Sequence[Any] | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
     if 0 in shape:
         raise InputError(f"The array is empty (shape {shape}). It needs steps and units.")
     if dims is None:
@@ -109,7 +119,7 @@ def _axis_names(dims: Sequence[Any] | str | None, shape: tuple[int, ...]) -> tup
             f"An array of shape {shape} is neither (time, unit) nor (trial, time, unit). "
             f"Name its axes, as in dims={example}."
         )
-    names = tuple(n.strip() for n in dims.split(",")) if isinstance(dims, str) else tuple(dims)
+    names = tuple(dims)
     if len(names) != len(shape) or len(set(names)) < len(names):
         raise InputError(f"dims={names} must name each axis of the shape {shape} once.")
     misspelt = "trial" not in names and difflib.get_close_matches(
@@ -137,23 +147,40 @@ def valid_steps(shape: tuple[int, int], lengths: Any, mask: Any) -> Array:
         mask = np.atleast_2d(as_numbers(mask, "The mask's entries"))
         if mask.shape != shape or not np.isin(mask, (0, 1)).all():
             raise InputError(
-                f"mask must be True or False for each step, with (trial, time) shape {shape}; "
-                f"it has shape {mask.shape}."
+                f"mask must be True or False for each of {shape[0]} trials and {shape[1]} steps, "
+                "with its axes in the same order as the data's."
             )
         valid &= mask.astype(bool)
     return valid
 
-# %% ../../nbs/data/trajectories.ipynb #831fca9b
-def _stated_dt(attrs: Mapping[Any, Any], recording: Recording) -> float:
-    """The attribute `dt`, unless the time stamps say otherwise."""
+# %% ../../nbs/data/trajectories.ipynb #cb111487
+def _with_stated_dt(recording: Recording, attrs: Mapping[Any, Any]) -> Recording:
+    """Use the attribute `dt`, unless the time stamps say otherwise."""
+    if "dt" not in attrs:
+        return recording
     dt, clock = check_positive("The attribute dt", np.ravel(attrs["dt"]).tolist()[0]), recording.dt
-    if clock is None or clock == attrs.get("time_step"):
-        return dt
-    if recording.labels["time"].dtype.kind in "iu":  # counts of steps, perhaps thinned
-        return dt * clock / attrs.get("time_step", clock)
-    return clock
+    if clock is None or np.isclose(clock, attrs.get("time_step", dt), rtol=0.01, atol=0):
+        return replace(recording, dt=dt)
+    counts = recording.labels["time"].dtype.kind in "iu"  # of steps, perhaps thinned
+    if counts and (clock == 1 or "time_step" in attrs):
+        return replace(recording, dt=dt * clock / attrs.get("time_step", 1))
+    message = (
+        f"The attribute dt is {dt:g}, but the time stamps are {clock:g} apart. "
+        "The stamps are used; pass dt= to choose."
+    )
+    warn("dt", message, DataWarning)
+    return recording
 
 
+def _without_dt(data: Any) -> Any:
+    if type(data) in (list, tuple):
+        return [_without_dt(item) if isinstance(item, xr.DataArray) else item for item in data]
+    if isinstance(data, xr.DataArray):
+        data = data.copy(deep=False)
+        data.attrs = {}
+    return data
+
+# %% ../../nbs/data/trajectories.ipynb #c7587c45
 def _from_array(
     array: xr.DataArray, lengths: Any, mask: Any, coords: Mapping[str, Any], missing: str
 ) -> Trajectories:
@@ -167,6 +194,9 @@ def _from_array(
         array = xr.DataArray(wider, {**array.coords, **named}, attrs=array.attrs)
     array = array.transpose(..., "trial", "time", "unit")
     shape, extra = array.shape[-3:-1], array.dims[:-3]
+    for name in extra:
+        if isinstance(array.indexes.get(name), pd.MultiIndex):
+            raise InputError(f"The dimension {name!r} is stacked; use .unstack({name!r}) first.")
     trial, step = np.nonzero(valid_steps((shape[0], shape[1]), lengths, mask))
     outer = {n: c.variable for n, c in array.coords.items() if set(c.dims) <= set(extra)}
     inner = [n for n, c in array.coords.items() if {"trial", "time"} & set(c.dims) or n == "unit"]
@@ -179,13 +209,11 @@ def _from_array(
         recording = _recording(
             states, trial, step, (shape[0], shape[1]), own | dict(coords), missing
         )
-        if "dt" in array.attrs:
-            recording = replace(recording, dt=_stated_dt(array.attrs, recording))
-        items.append(recording)
+        items.append(_with_stated_dt(recording, array.attrs))
     return from_recordings(items, xr.DataArray(np.zeros(array.shape[:-3]), outer, extra))
 
 
-def _labelled(data: Any, dims: Sequence[str] | str | None) -> xr.DataArray:
+def _labelled(data: Any, dims: Sequence[str] | None) -> xr.DataArray:
     if not isinstance(data, xr.DataArray):
         values = as_numbers(data)
         return xr.DataArray(xr.Variable(_axis_names(dims, values.shape), values, fastpath=True))
@@ -200,7 +228,7 @@ def _labelled(data: Any, dims: Sequence[str] | str | None) -> xr.DataArray:
         else data.copy(deep=False, data=as_numbers(data.data))
     )
 
-# %% ../../nbs/data/trajectories.ipynb #9d7c03d9
+# %% ../../nbs/data/trajectories.ipynb #7b492f1f
 def _shared_coords(trials: list[xr.DataArray]) -> dict[str, Any]:
     coords: dict[str, Any] = {}
     for name, first in trials[0].coords.items():
@@ -219,17 +247,20 @@ def _shared_coords(trials: list[xr.DataArray]) -> dict[str, Any]:
 
 
 def _from_list(
-    items: Sequence[Any], dims: Sequence[str] | str | None, coords: Mapping[str, Any], missing: str
+    items: Sequence[Any], dims: Sequence[str] | None, coords: Mapping[str, Any], missing: str
 ) -> Trajectories:
     if not len(items):
         raise InputError("The list of trials is empty.")
-    named = dims.replace(" ", "").split(",") if isinstance(dims, str) else dims
-    axes = _axis_names([d for d in named if d != "trial"], (1, 1)) if named else ("time", "unit")
+    axes = _axis_names([d for d in dims if d != "trial"], (1, 1)) if dims else ("time", "unit")
     if all(isinstance(item, pd.DataFrame) for item in items):
         tables = (trajectories(item, missing=missing).to_xarray() for item in items)
-        items, named = [trial for table in tables for trial in table.drop_vars("trial")], None
+        items, dims = [trial for table in tables for trial in table.drop_vars("trial")], None
+    attrs = {}
     if all(isinstance(item, xr.DataArray) for item in items):
-        items = [_labelled(item, named and axes).transpose("time", ...) for item in items]
+        if len({str(item.attrs.get("dt")) for item in items}) > 1:
+            raise InputError("The trials state different dt. Resample them, or pass dt=.")
+        attrs = items[0].attrs
+        items = [_labelled(item, dims and axes).transpose("time", ...) for item in items]
         coords, axes = _shared_coords(items) | dict(coords), ("time", "unit")
     trials = []
     for index, item in enumerate(items):
@@ -250,10 +281,12 @@ def _from_list(
     step = np.concatenate([np.arange(length) for length in lengths])
     shape = (len(trials), max(lengths))
     states = Store(np.concatenate(trials))
-    return from_recordings([_recording(states, trial, step, shape, coords, missing)])
+    return from_recordings(
+        [_with_stated_dt(_recording(states, trial, step, shape, coords, missing), attrs)]
+    )
 
-# %% ../../nbs/data/trajectories.ipynb #d9019052
-@collect_warnings()
+# %% ../../nbs/data/trajectories.ipynb #7299d202
+@entry_point
 def trajectories(
     data: Any,
     *,
@@ -286,8 +319,15 @@ def trajectories(
     check_choice("missing", missing, ["raise", "drop"])
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
         options: dict[str, Any] = {"dims": dims, "lengths": lengths, "mask": mask, "coords": coords}
-        systems = {k: trajectories(v, dt=dt, missing=missing, **options) for k, v in data.items()}
+        systems = {}
+        for key, value in data.items():
+            with about(f"System {key!r}"):
+                systems[key] = trajectories(value, dt=dt, missing=missing, **options)
         return stack(systems, "seed" if all(isinstance(k, Integral) for k in data) else "system")
+    if not isinstance(coords, Mapping | None) or not (dims is None or np.iterable(dims)):
+        raise InputError("dims must list the names of the axes, and coords must be a dictionary.")
+    dims = [name.strip() for name in dims.split(",")] if isinstance(dims, str) else dims
+    data = data if dt is None else _without_dt(data)
     result = _convert(data, dims, lengths, mask, missing, coords or {})
     if dt is None:
         return result
@@ -322,23 +362,31 @@ def _convert(
         data = load(data, missing=missing)
     return data.label(**coords) if coords else data
 
-# %% ../../nbs/data/trajectories.ipynb #eb22ed62
-def _time_order(x: Array, y: Array) -> Array | None:
+# %% ../../nbs/data/trajectories.ipynb #8ba8e494
+def _time_order(x: Array, y: Array, labelled: bool) -> Array | None:
     """Each pair's place along the chains of successors, if the pairs were evidently shuffled."""
     sources, successors = (pd.util.hash_pandas_object(pd.DataFrame(v), index=False) for v in (x, y))
     if not (sources.is_unique and successors.is_unique):
         return None
     following = pd.Index(sources).get_indexer(pd.Index(successors))
     jumps = np.abs(following - np.arange(len(x)))[following >= 0]
-    if 2 * len(jumps) < len(x) or np.median(jumps) <= max(1, len(x) / 10):
+    if 20 * len(jumps) < len(x) or np.median(jumps) <= max(1, len(x) / 10):
         return None
+    if len(jumps) < len(x) - 1 and not labelled:
+        message = (
+            "These pairs look shuffled, and their order in time cannot be fully restored. "
+            "Cross-fitted F, intervals and p-values may be far too good. Keep the pairs in "
+            "order, or pass trial=."
+        )
+        warn("shuffled", message, DataWarning)
     place, count = np.full(len(x), -1), 0
     for index in [*np.setdiff1d(np.arange(len(x)), following), *range(len(x))]:
         while index >= 0 and place[index] < 0:
             place[index], count, index = count, count + 1, following[index]
     return place
 
-# %% ../../nbs/data/trajectories.ipynb #742cdaf8
+# %% ../../nbs/data/trajectories.ipynb #1e6ad394
+@entry_point
 def pairs(x: Any, y: Any, *, trial: Any = None, dt: float | None = None) -> Trajectories:
     """Explicit source–successor pairs.
 
@@ -351,6 +399,11 @@ def pairs(x: Any, y: Any, *, trial: Any = None, dt: float | None = None) -> Traj
     dt
         Time from a source to its successor; 1 if not given.
     """
+    x, y = (
+        xr.DataArray(v, dims=("pair", "unit")) if isinstance(v, pd.DataFrame) else v for v in (x, y)
+    )
+    if isinstance(x, xr.DataArray) and "unit" in x.indexes:
+        y = in_order(y, "unit", x["unit"].values)
     x, y = np.asarray(as_numbers(x, "The sources")), np.asarray(as_numbers(y, "The successors"))
     if x.ndim != 2 or x.shape != y.shape or not x.size:
         raise InputError(
@@ -365,7 +418,7 @@ def pairs(x: Any, y: Any, *, trial: Any = None, dt: float | None = None) -> Traj
     shape = (len(trial_names), int(counts.max()) + 1)
     rows = np.repeat(codes, 2), np.repeat(counts, 2)
     recording = _recording(states, *rows, shape, {"trial": trial_names}, "raise")
-    place = _time_order(x, y)
+    place = _time_order(x, y, trial is not None)
     recording = recording if place is None else recording.noting("order_pairs_in_time")
     position = np.add.outer(
         (np.arange(len(x)) if place is None else place) * STRETCH, [0, 1]

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.errors import Array, DataWarning, warn
 from ..data.pairs import PairSet
 
-# %% ../../nbs/estimators/bandwidth.ipynb #bf33f0d8
+# %% ../../nbs/estimators/bandwidth.ipynb #8ed3dee6
 def subsample(n: int, size: int, random_state: int) -> Array:
     """At most `size` of `n` indices, in increasing order."""
     if n <= size:
@@ -20,10 +20,10 @@ def subsample(n: int, size: int, random_state: int) -> Array:
 
 
 def middle(points: Array) -> Array:
-    """The coordinate-wise median of up to a few hundred evenly spaced rows."""
-    return np.median(points[:: max(1, len(points) // 256)], axis=0)
+    """The coordinate-wise median of up to 255 rows."""
+    return np.median(points[subsample(len(points), 255, random_state=0)], axis=0)
 
-# %% ../../nbs/estimators/bandwidth.ipynb #e8ceb562
+# %% ../../nbs/estimators/bandwidth.ipynb #07c5b1fb
 def median_epsilon(pairs: PairSet, random_state: int) -> tuple[float, bool]:
     """ε_med for the sources of `pairs`, and whether it is the floor."""
     x = pairs.sources(subsample(len(pairs), 2000, random_state))
@@ -38,7 +38,7 @@ def median_epsilon(pairs: PairSet, random_state: int) -> tuple[float, bool]:
     mean, half = squared.mean(), len(squared) // 2
     squared.partition(half)
     median = squared[half] if len(squared) % 2 else (squared[half] + squared[:half].max()) / 2
-    if median > 1e-16 * mean:
+    if median > 1e-15 * mean:
         return float(median / 4), False
     floor = 1e-6 * float(mean or 1.0) / 4
     message = (

@@ -20,7 +20,7 @@ from .schema import Moments
 from .smoother import Smoother, Wanted, smoothed_moments
 from .tiles import kernel_rows, kernel_sums, reach
 
-# %% ../../nbs/estimators/dense.ipynb #8e9dd210
+# %% ../../nbs/estimators/dense.ipynb #47ae3ded
 def _precision(
     smoother: Smoother,
     x: Array,
@@ -30,7 +30,7 @@ def _precision(
     epsilon: float,
     engine: Engine,
 ) -> Any:
-    if len(x) <= 4096 or smoother.wanted.offsets or reach(points, epsilon) > 16:
+    if len(x) <= 4096 or smoother.wanted.offsets or not 0.25 < reach(points, epsilon) < 16:
         return np.float64
     if not 1e-15 < epsilon < 1e15 or columns[:, 1].max() > 1e3 * columns[:, 1].mean():
         return np.float64

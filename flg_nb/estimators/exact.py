@@ -17,14 +17,14 @@ from ..data.pairs import PairSet
 from .schema import Flow, Moments, add_standard_errors
 from .smoother import Wanted
 
-# %% ../../nbs/estimators/exact.ipynb #fc4ecc7b
+# %% ../../nbs/estimators/exact.ipynb #54b0005f
 def _successors(pairs: PairSet) -> Iterator[tuple[slice, Array, Array, Array, Array, Array]]:
     """For blocks of pairs: branch counts, which were sampled, and each branch's p and D."""
     branches = pairs.recording.branches.get(pairs.lag)
     if branches is None:
         raise InputError(
             f'estimator="exact" needs every possible successor at lag {pairs.lag}. Record the '
-            f'states with flg.branch(..., lag={pairs.lag}), or use estimator="crossfit".'
+            'states with flg.branch at that lag, or use estimator="crossfit".'
         )
     first = np.searchsorted(branches.source, pairs.source)
     counts = np.searchsorted(branches.source, pairs.source, "right") - first

@@ -17,7 +17,7 @@ from ..data.pairs import PairSet
 from ..data.recording import Recording
 from .engine import Engine
 
-# %% ../../nbs/estimators/folds.ipynb #1cee626d
+# %% ../../nbs/estimators/folds.ipynb #0bbbc58f
 @dataclass(frozen=True)
 class Partition:
     """The part of each row, how many parts there are and, for blocks, the rows in time order."""
@@ -37,6 +37,16 @@ def contiguous(n_rows: int, count: int) -> Array:
     return np.arange(n_rows) * count // n_rows
 
 
+def _consecutive(recording: Recording) -> bool:
+    """Whether each trial starts far nearer to the previous trial's end than to the other ends."""
+    if recording.explicit:
+        return False
+    starts = (np.flatnonzero(np.diff(recording.trial)) + 1)[:64]
+    first, last = recording.states.read(starts), recording.states.read(starts - 1)
+    jumps = np.array([np.abs(state - last).mean(axis=1) for state in first])
+    return bool(jumps.diagonal().mean() < 0.35 * jumps.mean())
+
+# %% ../../nbs/estimators/folds.ipynb #7a5c1f32
 def partition(
     recording: Recording,
     rows: Array,
@@ -52,7 +62,9 @@ def partition(
     _, cluster, sizes = np.unique(codes, return_inverse=True, return_counts=True)
     if len(sizes) == 1 and groups is not None:
         return partition(recording, rows, None, most, random_state, least_size)
-    if groups is None and (len(sizes) < 6 or 2 * sizes.max() > len(rows)):
+    if groups is None and (
+        len(sizes) < 6 or 2 * sizes.max() > len(rows) or _consecutive(recording)
+    ):
         count = int(np.clip(len(rows) // least_size, 1, 10))
         part = np.empty(len(rows), int)
         order = np.lexsort((recording.position[rows], cluster))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TransportLaw', 'transport_law']
 
-# %% ../../nbs/estimators/law.ipynb #c544f554
+# %% ../../nbs/estimators/law.ipynb #aec0b9ad
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import as_numbers
-from ..data.errors import Array, InputError, check_choice, check_count, check_positive
+from flg_nb.data.errors import (
+    Array,
+    InputError,
+    check_choice,
+    check_count,
+    check_positive,
+    entry_point,
+)
 from ..data.pairs import pair_set
 from .bandwidth import median_epsilon, middle
 from .neighbors import nearest
@@ -133,7 +140,8 @@ class TransportLaw:
             _to_kernel=lambda x: self._to_kernel(np.linalg.solve(matrix, (x - offset).T).T),
         )
 
-# %% ../../nbs/estimators/law.ipynb #49d4e76f
+# %% ../../nbs/estimators/law.ipynb #a968a414
+@entry_point
 def transport_law(
     data: Any,
     *,

@@ -112,7 +112,7 @@ def pair_moments(pairs: PairSet, tensors: bool = False) -> Moments:
     floor = ratio(pairs.inner(means[0])[0] + reverting, energy)
     return Moments(energy, flow, second=np.asarray(second) if tensors else None, floor=floor)
 
-# %% ../../nbs/estimators/schema.ipynb #3319945b
+# %% ../../nbs/estimators/schema.ipynb #2c564faa
 LONG_NAMES = {
     "transport": "total transport, tr G",
     "spread": "conditional spread, tr C",
@@ -147,7 +147,7 @@ LONG_NAMES = {
     "center": "normalisation: mean subtracted",
     "scale": "normalisation: divisor",
     "whitener": "normalisation: matrix applied after dividing",
-    "rank": "numerical rank of the states",
+    "rank": "numerical rank if whitened; live units if z-scored",
     "lag": "lag in steps",
     "tau": "lag in the data's time unit",
     "bandwidth": "ε as a multiple of the median heuristic",

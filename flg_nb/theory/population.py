@@ -60,7 +60,7 @@ def as_matrix(mapping: Normalization) -> Array:
     """The matrix that applies this normalisation to a centred column vector."""
     return mapping.linear(np.eye(len(mapping.scale))).T
 
-# %% ../../nbs/theory/population.ipynb #5ba56e9f
+# %% ../../nbs/theory/population.ipynb #abdb423e
 def _moments(law: Population, root: Array | None, tensors: bool) -> Moments:
     seen = law if root is None else law.mapped(root)
     spread, coherent = float(np.trace(seen.spread)), float(np.trace(seen.coherent))
@@ -82,7 +82,7 @@ def labelled(
     """
     units, lag = np.arange(len(truth.covariance)), int(settings["lag"])
     dt = 1.0 if settings["dt"] is None else check_positive("dt", settings["dt"])
-    root, tensors = metric_root(settings["metric"], len(units)), bool(settings["tensors"])
+    root, tensors = metric_root(settings["metric"], units), bool(settings["tensors"])
     raw = _moments(truth.mapped(as_matrix(mapping)), root, tensors)
     moments = raw if smoothed is None else _moments(smoothed, root, tensors)
     result = observables(moments, raw, lag * dt, root).merge(mapping.to_dataset(units))

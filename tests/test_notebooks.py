@@ -1,0 +1,91 @@
+"""Every notebook runs, none is skipped unseen, and flg_nb/ is what they export."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+NOTEBOOKS = sorted(
+    path.relative_to(ROOT).as_posix()
+    for path in (ROOT / "nbs").rglob("*.ipynb")
+    if ".ipynb_checkpoints" not in path.parts
+)
+MAY_BE_SLOW = {
+    "nbs/figures/published_values.ipynb",
+    "nbs/guide/benchmark.ipynb",
+    "nbs/guide/coverage.ipynb",
+}
+
+
+def read(name):
+    return json.loads((ROOT / name).read_text(encoding="utf-8"))
+
+
+def sources(name, kind):
+    return ["".join(cell["source"]) for cell in read(name)["cells"] if cell["cell_type"] == kind]
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_notebook_runs(name):
+    """One process each, since nbdev_test leaks state between notebooks and passes on a bad path."""
+    command = [BIN / "nbdev_test", "--path", name, "--do_print", "--n_workers", "0"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "- Completed" in done.stdout, done.stdout + done.stderr
+
+
+def test_no_cell_is_skipped_unseen():
+    for name in NOTEBOOKS:
+        assert not Path(name).name.startswith("_")
+        assert read(name)["metadata"]["kernelspec"]["language"] == "python", name
+        assert "skip_exec" not in json.dumps(read(name)), name
+        for source in sources(name, "code"):
+            assert not re.search(r"#\s*\|\s*eval:|nbdev_export\(", source), name
+            assert name in MAY_BE_SLOW or not re.search(r"#\s*\|\s*slow", source), name
+            directive = re.search(r"^#\s*\|", source, re.MULTILINE)
+            assert not directive or directive.start() == 0, f"{name}: a directive must come first"
+
+
+def test_stored_outputs_are_clean():
+    for name in NOTEBOOKS:
+        for cell in read(name)["cells"]:
+            for output in cell.get("outputs", []):
+                assert output["output_type"] != "error" and output.get("name") != "stderr", name
+                text = "".join(output.get("text", output.get("data", {}).get("text/plain", "")))
+                assert not re.search(r"(?<![\w.])/(home|Users|tmp|root|var|work)/", text), name
+
+
+def test_links_between_notebooks_resolve():
+    for name in NOTEBOOKS:
+        for target in re.findall(r"\]\(([^)#:]+\.ipynb)", "\n".join(sources(name, "markdown"))):
+            assert (ROOT / name).parent.joinpath(target).exists(), f"{name} links to {target}"
+
+
+def test_the_site_lists_every_notebook():
+    listed = re.findall(r"[\w/]+\.ipynb", (ROOT / "nbs" / "sidebar.yml").read_text())
+    assert sorted(f"nbs/{name}" for name in listed) == NOTEBOOKS
+
+
+def test_the_library_matches_the_notebooks(tmp_path):
+    shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
+    shutil.copy(ROOT / "settings.ini", tmp_path)
+    for init in (ROOT / "flg_nb").rglob("__init__.py"):
+        (tmp_path / init.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(init, tmp_path / init.relative_to(ROOT))
+    environment = {name: value for name, value in os.environ.items() if name != "IN_TEST"}
+    subprocess.run([BIN / "nbdev_export"], cwd=tmp_path, env=environment, check=True)
+
+    def modules(root):
+        return {p.relative_to(root): p.read_text("utf-8") for p in (root / "flg_nb").rglob("*.py")}
+
+    ours, exported = modules(ROOT), modules(tmp_path)
+    stale = [
+        str(path) for path in ours.keys() | exported.keys() if ours.get(path) != exported.get(path)
+    ]
+    assert not stale, "run `make export`"
