@@ -2,8 +2,8 @@
 
 from .controlled import affine, calibration, stability
 from .measure import branched_states, recorded_states, tabulate
-from .protocol import example_networks
-from .published import EXPERIMENTS
+from .protocol import example_networks, shipped_networks
+from .published import EXPERIMENTS, published_values
 from .registry import beside_published, reproduce
 from .runs import Run
 from .sweeps import sweep
@@ -21,9 +21,11 @@ __all__ = [
     "branched_states",
     "calibration",
     "example_networks",
+    "published_values",
     "recorded_states",
     "reproduce",
     "stability",
+    "shipped_networks",
     "sweep",
     "tabulate",
     "train",

@@ -14,11 +14,13 @@ import pandas as pd
 
 from ..data.errors import check_choice
 
-# %% ../../nbs/experiments/published.ipynb #51800bee
+# %% ../../nbs/experiments/published.ipynb #fb4c5eba
 _Entry = tuple[str, str, dict[str, Any], float, float]
 
 
 def _label(text: str) -> str | float:
+    if text.isdigit():
+        return int(text)
     return float(text) if text[0].isdigit() else text
 
 

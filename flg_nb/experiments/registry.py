@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce', 'experiment_of', 'over_seeds', 'beside_published']
 
-# %% ../../nbs/experiments/registry.ipynb #b864464c
+# %% ../../nbs/experiments/registry.ipynb #192dc418
 import os
 from importlib import import_module
 from typing import Any
@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-import flg_nb
+from .. import __version__
 from ..data.errors import InputError, check_choice, check_count
-from .protocol import RUNS, shipped
+from .protocol import RUNS, shipped_networks
 from .published import EXPERIMENTS, published_values
 from .sweeps import sweep
 
-# %% ../../nbs/experiments/registry.ipynb #f1cf37f1
+# %% ../../nbs/experiments/registry.ipynb #00683bc3
 def reproduce(
     name: str,
     *,
@@ -53,13 +53,13 @@ def reproduce(
         if retrain:
             networks = sweep(RUNS[name], jobs=jobs, cache=cache, client=client, progress=progress)
         else:
-            networks = shipped(RUNS[name])
+            networks = shipped_networks(name)
         module = "follow_up" if name == "audit" else "case_study"
         result = getattr(import_module(f"flg_nb.experiments.{module}"), name)(networks)
         result.attrs["weights"] = "retrained" if retrain else "shipped"
     else:
         result = getattr(import_module("flg_nb.experiments.controlled"), name)()
-    return result.assign_attrs(experiment=name, flg_nb_version=flg_nb.__version__)
+    return result.assign_attrs(experiment=name, flg_nb_version=__version__)
 
 # %% ../../nbs/experiments/registry.ipynb #f8003a7f
 def experiment_of(result: Any) -> str:

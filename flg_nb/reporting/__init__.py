@@ -7,7 +7,9 @@ from typing import Any as _Any
 _HOME = {
     "ARCH_COLORS": "style",
     "ESTIMATOR_COLORS": "style",
+    "claims_table": "case_tables",
     "methods_paragraph": "methods",
+    "paper_table": "case_tables",
     "plot_audit": "plots",
     "plot_comparison": "plots",
     "plot_decomposition": "plots",
