@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce', 'experiment_of', 'over_seeds', 'beside_published']
 
-# %% ../../nbs/experiments/registry.ipynb #192dc418
+# %% ../../nbs/experiments/registry.ipynb #704a59aa
 import os
 from importlib import import_module
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from .. import __version__
 from ..data.errors import InputError, check_choice, check_count
@@ -20,7 +21,7 @@ from .protocol import RUNS, shipped_networks
 from .published import EXPERIMENTS, published_values
 from .sweeps import sweep
 
-# %% ../../nbs/experiments/registry.ipynb #00683bc3
+# %% ../../nbs/experiments/registry.ipynb #3df96596
 def reproduce(
     name: str,
     *,
@@ -49,16 +50,17 @@ def reproduce(
     """
     check_choice("experiment", name, EXPERIMENTS)
     check_count("jobs", jobs)
+    module, arguments, attrs = "controlled", [], {}
     if name in RUNS:
         if retrain:
             networks = sweep(RUNS[name], jobs=jobs, cache=cache, client=client, progress=progress)
         else:
             networks = shipped_networks(name)
-        module = "follow_up" if name == "audit" else "case_study"
-        result = getattr(import_module(f"flg_nb.experiments.{module}"), name)(networks)
-        result.attrs["weights"] = "retrained" if retrain else "shipped"
-    else:
-        result = getattr(import_module("flg_nb.experiments.controlled"), name)()
+        module, arguments = "follow_up" if name == "audit" else "case_study", [networks]
+        attrs = {"weights": "retrained" if retrain else "shipped"}
+    experiment = getattr(import_module(f"flg_nb.experiments.{module}"), name)
+    with threadpool_limits(1):  # many small products: on a busy machine, threads mostly wait
+        result = experiment(*arguments).assign_attrs(attrs)
     return result.assign_attrs(experiment=name, flg_nb_version=__version__)
 
 # %% ../../nbs/experiments/registry.ipynb #f8003a7f
