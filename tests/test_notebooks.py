@@ -18,6 +18,7 @@ NOTEBOOKS = sorted(
     if ".ipynb_checkpoints" not in path.parts
 )
 MAY_BE_SLOW = {
+    "nbs/figures/mismatches.ipynb",
     "nbs/figures/published_values.ipynb",
     "nbs/guide/benchmark.ipynb",
     "nbs/guide/coverage.ipynb",

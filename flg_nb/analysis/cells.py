@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Compute', 'FORMAT_VERSION', 'as_list', 'along', 'tidy', 'sweep']
 
-# %% ../../nbs/analysis/cells.ipynb #b1795f2a
+# %% ../../nbs/analysis/cells.ipynb #35666508
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -31,6 +31,7 @@ from flg_nb.data.recording import (
     recordings,
 )
 from ..data.trajectories import trajectories
+from ..estimators.engine import one_blas_thread
 from ..estimators.schema import LONG_NAMES, describe
 
 # %% ../../nbs/analysis/cells.ipynb #819ee71f
@@ -148,9 +149,9 @@ def _system(sets: list[PairSet], parts: list[xr.Dataset], swept: bool, by: list[
     result = result.assign(first.normalization.to_dataset(first.recording.units).data_vars)
     return _name_pairs(result, first.recording, by) if "pair" in result.dims else result
 
-# %% ../../nbs/analysis/cells.ipynb #70103c32
+# %% ../../nbs/analysis/cells.ipynb #193f5b59
 def _job(subject: str, pairs: PairSet, by: list[str], compute: Compute) -> tuple[xr.Dataset, dict]:
-    with collect_warnings(discard=True) as doubts, about(subject):
+    with collect_warnings(discard=True) as doubts, about(subject), one_blas_thread:
         part, used = _by_group(pairs, by, compute) if by else (_cell(pairs, compute), len(pairs))
     lost = len(pairs) - used + count_left_out(pairs.recording, pairs.lag)
     return part.assign(n_left_out=lost).drop_vars("tau", errors="ignore"), doubts

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['crossfit_moments']
 
-# %% ../../nbs/estimators/crossfit.ipynb #97ec8077
+# %% ../../nbs/estimators/crossfit.ipynb #eecf3a25
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -15,7 +15,6 @@ import numpy as np
 
 from ..data.errors import Array, SupportWarning, warn
 from ..data.pairs import PairSet
-from .engine import single_threaded
 from .folds import contiguous, for_each_part, partition
 from .ridge import Features, Predictor, Ridge
 from .schema import Moments, ratio
@@ -131,7 +130,7 @@ def _predictors(
                 energy += model.energy(model.parts - fold)
     return predictors, ratio(left, energy)
 
-# %% ../../nbs/estimators/crossfit.ipynb #12a10344
+# %% ../../nbs/estimators/crossfit.ipynb #5b5630f7
 def crossfit_moments(
     pairs: PairSet, raw: Moments, wanted: Wanted, groups: str | None, random_state: int
 ) -> Moments:
@@ -140,8 +139,7 @@ def crossfit_moments(
     if len(folds.teams) < 3:
         warn("few", f"{len(pairs)} pairs are too few to cross-fit.", SupportWarning, np.inf)
         return replace(raw)
-    with single_threaded(len(pairs) < 20_000):
-        predictors, training_error = _predictors(pairs, folds, random_state)
+    predictors, training_error = _predictors(pairs, folds, random_state)
     held_out, plain, covariance = np.empty((len(pairs), 2)), np.zeros(2), np.zeros(())
     drift = np.empty((len(pairs), pairs.n_units if wanted.pointwise else 0))
 

@@ -1,0 +1,139 @@
+website:
+  sidebar:
+    contents:
+      - index.ipynb
+      - guide/tour.ipynb
+      - section: "Guides"
+        contents:
+          - guide/reading_the_numbers.ipynb
+          - guide/your_own_network.ipynb
+          - guide/neural_recordings.ipynb
+          - guide/comparing_systems.ipynb
+          - guide/add_an_experiment.ipynb
+          - guide/coverage.ipynb
+      - section: "Theory"
+        contents:
+          - paper_index.ipynb
+          - theory/systems.ipynb
+          - theory/oscillator.ipynb
+          - theory/well_posedness.ipynb
+          - theory/decomposition.ipynb
+          - theory/circulation.ipynb
+          - theory/currents.ipynb
+          - theory/affine_covariance.ipynb
+          - theory/dense_stability.ipynb
+          - theory/normalized_stability.ipynb
+          - theory/nearest_neighbors.ipynb
+          - theory/deterministic_motion.ipynb
+          - theory/small_lag.ipynb
+          - theory/linear_gaussian.ipynb
+          - theory/signatures.ipynb
+          - theory/gaussian_bridge.ipynb
+          - theory/finite_bandwidth.ipynb
+          - theory/fraction_floor.ipynb
+          - theory/population.ipynb
+      - section: "Figures"
+        contents:
+          - figures/calibration.ipynb
+          - figures/affine.ipynb
+          - figures/stability.ipynb
+          - figures/matched.ipynb
+          - figures/resolution.ipynb
+          - figures/capacity.ipynb
+          - figures/phases.ipynb
+          - figures/horizon.ipynb
+          - figures/audit.ipynb
+          - figures/mismatches.ipynb
+          - figures/published_values.ipynb
+      - section: "Reference: analysis"
+        contents:
+          - analysis/geometry.ipynb
+          - analysis/audit.ipynb
+          - analysis/verdict.ipynb
+          - analysis/compare.ipynb
+          - analysis/robustness.ipynb
+          - analysis/intervals.ipynb
+          - analysis/circulation.ipynb
+          - analysis/planes.ipynb
+          - analysis/contributions.ipynb
+          - analysis/remainder.ipynb
+          - analysis/baselines.ipynb
+          - analysis/estimate.ipynb
+          - analysis/cells.ipynb
+      - section: "Reference: data"
+        contents:
+          - data/trajectories.ipynb
+          - data/recording.ipynb
+          - data/labels.ipynb
+          - data/normalize.ipynb
+          - data/pairs.ipynb
+          - data/prepare.ipynb
+          - data/timing.ipynb
+          - data/record.ipynb
+          - data/branch.ipynb
+          - data/record_steps.ipynb
+          - data/record_hooks.ipynb
+          - data/record_runs.ipynb
+          - data/load.ipynb
+          - data/inspect.ipynb
+          - data/files.ipynb
+          - data/variables.ipynb
+          - data/array_files.ipynb
+          - data/stores.ipynb
+          - data/matlab.ipynb
+          - data/nwb.ipynb
+          - data/tables.ipynb
+          - data/delimited.ipynb
+          - data/columns.ipynb
+          - data/cells.ipynb
+          - data/contents.ipynb
+          - data/writing.ipynb
+          - data/arrays.ipynb
+          - data/errors.ipynb
+      - section: "Reference: estimators"
+        contents:
+          - estimators/schema.ipynb
+          - estimators/law.ipynb
+          - estimators/dense.ipynb
+          - estimators/bandwidth.ipynb
+          - estimators/tiles.ipynb
+          - estimators/smoother.ipynb
+          - estimators/neighbors.ipynb
+          - estimators/approximate.ipynb
+          - estimators/crossfit.ipynb
+          - estimators/ridge.ipynb
+          - estimators/folds.ipynb
+          - estimators/exact.ipynb
+          - estimators/engine.ipynb
+      - section: "Reference: experiments"
+        contents:
+          - experiments/registry.ipynb
+          - experiments/controlled.ipynb
+          - experiments/case_study.ipynb
+          - experiments/follow_up.ipynb
+          - experiments/published.ipynb
+          - experiments/protocol.ipynb
+          - experiments/tasks.ipynb
+          - experiments/networks.ipynb
+          - experiments/runs.ipynb
+          - experiments/training.ipynb
+          - experiments/sweeps.ipynb
+          - experiments/checkpoints.ipynb
+          - experiments/measure.ipynb
+      - section: "Reference: reporting"
+        contents:
+          - reporting/cli.ipynb
+          - reporting/arguments.ipynb
+          - reporting/plots.ipynb
+          - reporting/state_space.ipynb
+          - reporting/tables.ipynb
+          - reporting/summary.ipynb
+          - reporting/methods.ipynb
+          - reporting/report.ipynb
+          - reporting/style.ipynb
+          - reporting/cells.ipynb
+          - reporting/canvas.ipynb
+          - reporting/case_figures.ipynb
+          - reporting/case_tables.ipynb
+          - reporting/controlled_figures.ipynb
+          - reporting/experiment_figures.ipynb
