@@ -21,7 +21,7 @@ from .protocol import RUNS, shipped_networks
 from .published import EXPERIMENTS, published_values
 from .sweeps import sweep
 
-# %% ../../nbs/experiments/registry.ipynb #3df96596
+# %% ../../nbs/experiments/registry.ipynb #8283a6ed
 def reproduce(
     name: str,
     *,
@@ -59,7 +59,7 @@ def reproduce(
         module, arguments = "follow_up" if name == "audit" else "case_study", [networks]
         attrs = {"weights": "retrained" if retrain else "shipped"}
     experiment = getattr(import_module(f"flg_nb.experiments.{module}"), name)
-    with threadpool_limits(1):  # many small products: on a busy machine, threads mostly wait
+    with threadpool_limits(1, "openmp"):  # on small networks, torch's threads mostly wait
         result = experiment(*arguments).assign_attrs(attrs)
     return result.assign_attrs(experiment=name, flg_nb_version=__version__)
 
