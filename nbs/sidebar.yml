@@ -11,6 +11,7 @@ website:
           - guide/comparing_systems.ipynb
           - guide/add_an_experiment.ipynb
           - guide/coverage.ipynb
+          - guide/benchmark.ipynb
       - section: "Theory"
         contents:
           - paper_index.ipynb
