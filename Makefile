@@ -41,6 +41,7 @@ lab: .venv/.dev
 
 docs: quarto .venv/.dev
 	$(BIN)/nbdev_readme
+	perl -pi -e 's{\]\(([\w/]+\.ipynb)}{](nbs/$$1}g' README.md  # it lies above nbs/
 	$(BIN)/nbdev_docs
 
 quarto:

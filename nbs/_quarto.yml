@@ -9,7 +9,6 @@ format:
     toc: true
     html-math-method: mathml  # needs no network
     code-overflow: wrap
-  commonmark: default
 
 website:
   title: flg-nb
