@@ -7,6 +7,8 @@ format:
     theme: default
     css: styles.css
     toc: true
+    grid:
+      body-width: 1000px
     html-math-method: mathml  # needs no network
     code-overflow: wrap
 

@@ -138,3 +138,4 @@ website:
           - reporting/case_tables.ipynb
           - reporting/controlled_figures.ipynb
           - reporting/experiment_figures.ipynb
+          - reporting/reference.ipynb
