@@ -38,7 +38,7 @@ class Population:
         """The covariance of sources and successors together."""
         return self.covariance + (self.cross + self.cross.T + self.spread + self.coherent) / 2
 
-# %% ../../nbs/theory/population.ipynb #e7c96318
+# %% ../../nbs/theory/population.ipynb #fd125f9f
 def population_map(truth: Population, normalize: str | None) -> Normalization:
     """The normalisation that an endless sample of these pairs would get."""
     check_choice("normalize", normalize, ["rms", "whiten", "zscore", None])
@@ -49,7 +49,9 @@ def population_map(truth: Population, normalize: str | None) -> Normalization:
         raise InputError("The system stays at the origin. Give it noise, or a covariance.")
     center, total = np.zeros(len(variance)), variance.sum()
     if normalize == "zscore":
-        return Normalization(center, np.sqrt(np.where(variance > 0, variance, 1.0)))
+        return Normalization(
+            center, np.sqrt(np.where(variance > 0, variance, 1.0)), rank=int(np.sum(variance > 0))
+        )
     scale = np.full(len(variance), 1.0 if normalize is None else np.sqrt(total))
     if normalize == "whiten":
         return Normalization(center, scale, *inverse_root(truth.pooled / total))
