@@ -2,6 +2,7 @@
 
 __version__ = "0.1.0"
 
+import sys as _sys
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
@@ -13,12 +14,12 @@ from .analysis.contributions import contributions
 from .analysis.geometry import geometry
 from .analysis.planes import planes
 from .analysis.remainder import probe, remainder
-from .data.branch import branch
-from .data.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
-from .data.inspect import inspect
-from .data.load import load
+from .models.branch import branch
+from .core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
+from .io.inspect import inspect
+from .io.load import load
 from .data.prepare import prepare
-from .data.record import record
+from .models.record import record
 from .data.recording import Trajectories
 from .data.trajectories import pairs, trajectories
 from .estimators.law import TransportLaw, transport_law
@@ -56,3 +57,31 @@ def __getattr__(name: str) -> _ModuleType:
     if name in ("theory", "experiments", "reporting"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# A released module that has since moved, and where its names are now.
+_MOVED = {
+    "data.branch": "models.branch",
+    "data.errors": "core.errors",
+    "data.inspect": "io.inspect",
+    "data.load": "io.load",
+    "data.record": "models.record",
+    "reporting.case_tables": "reporting.paper.case_tables",
+    "reporting.experiment_figures": "reporting.paper.experiment_figures",
+}
+
+
+class _MovedModule(_ModuleType):
+    """Stands under a module's old name, and imports the new one when a name is asked for."""
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        home = _MOVED[self.__name__.removeprefix("flg_nb.")]
+        return getattr(_import_module(f"flg_nb.{home}"), name)
+
+
+for _old in _MOVED:
+    _package, _module = f"flg_nb.{_old}".rsplit(".", 1)
+    _sys.modules[f"flg_nb.{_old}"] = _MovedModule(f"flg_nb.{_old}")
+    setattr(_import_module(_package), _module, _sys.modules[f"flg_nb.{_old}"])

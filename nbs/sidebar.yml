@@ -70,42 +70,48 @@ website:
           - data/pairs.ipynb
           - data/prepare.ipynb
           - data/timing.ipynb
-          - data/record.ipynb
-          - data/branch.ipynb
-          - data/record_steps.ipynb
-          - data/record_hooks.ipynb
-          - data/record_runs.ipynb
-          - data/load.ipynb
-          - data/inspect.ipynb
-          - data/files.ipynb
-          - data/variables.ipynb
-          - data/array_files.ipynb
-          - data/stores.ipynb
-          - data/matlab.ipynb
-          - data/nwb.ipynb
+          - models/record.ipynb
+          - models/branch.ipynb
+          - models/record_steps.ipynb
+          - models/record_hooks.ipynb
+          - models/record_runs.ipynb
+          - io/load.ipynb
+          - io/inspect.ipynb
+          - io/files.ipynb
+          - io/variables.ipynb
+          - io/array_files.ipynb
+          - io/stores.ipynb
+          - io/matlab.ipynb
+          - io/nwb.ipynb
           - data/tables.ipynb
-          - data/delimited.ipynb
+          - io/delimited.ipynb
           - data/columns.ipynb
-          - data/cells.ipynb
-          - data/contents.ipynb
-          - data/writing.ipynb
+          - io/text_values.ipynb
+          - io/contents.ipynb
+          - core/writing.ipynb
           - data/arrays.ipynb
-          - data/errors.ipynb
+          - core/errors.ipynb
+          - core/checks.ipynb
+          - core/types.ipynb
+          - core/names.ipynb
+          - core/memory.ipynb
+          - core/progress.ipynb
+          - core/threads.ipynb
       - section: "Reference: estimators"
         contents:
           - estimators/schema.ipynb
           - estimators/law.ipynb
           - estimators/dense.ipynb
-          - estimators/bandwidth.ipynb
-          - estimators/tiles.ipynb
-          - estimators/smoother.ipynb
+          - estimators/kernel/bandwidth.ipynb
+          - estimators/kernel/tiles.ipynb
+          - estimators/kernel/smoother.ipynb
           - estimators/neighbors.ipynb
-          - estimators/approximate.ipynb
+          - estimators/kernel/approximate.ipynb
           - estimators/crossfit.ipynb
-          - estimators/ridge.ipynb
+          - estimators/learners/ridge.ipynb
           - estimators/folds.ipynb
           - estimators/exact.ipynb
-          - estimators/engine.ipynb
+          - estimators/kernel/engine.ipynb
       - section: "Reference: experiments"
         contents:
           - experiments/registry.ipynb
@@ -132,10 +138,10 @@ website:
           - reporting/methods.ipynb
           - reporting/report.ipynb
           - reporting/style.ipynb
-          - reporting/cells.ipynb
+          - reporting/entries.ipynb
           - reporting/canvas.ipynb
-          - reporting/case_figures.ipynb
-          - reporting/case_tables.ipynb
-          - reporting/controlled_figures.ipynb
-          - reporting/experiment_figures.ipynb
+          - reporting/paper/case_figures.ipynb
+          - reporting/paper/case_tables.ipynb
+          - reporting/paper/controlled_figures.ipynb
+          - reporting/paper/experiment_figures.ipynb
           - reporting/reference.ipynb

@@ -14,13 +14,17 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PUBLIC = ["flg_nb", "flg_nb.theory", "flg_nb.experiments", "flg_nb.reporting"]
 PINNED = ROOT / "tests" / "fixtures" / "signatures.json"
+BASE = {"core", "data"}
 MAY_IMPORT = {
-    "data": set(),
-    "estimators": {"data"},
-    "theory": {"data", "estimators"},
-    "analysis": {"data", "estimators"},
-    "experiments": {"data", "estimators", "theory", "analysis"},
-    "reporting": {"data", "estimators", "theory", "analysis", "experiments"},
+    "core": set(),
+    "data": {"core"},
+    "io": BASE,
+    "models": BASE,
+    "estimators": BASE,
+    "theory": BASE | {"estimators"},
+    "analysis": BASE | {"estimators"},
+    "experiments": BASE | {"io", "models", "estimators", "theory", "analysis"},
+    "reporting": BASE | {"io", "models", "estimators", "theory", "analysis", "experiments"},
 }
 
 

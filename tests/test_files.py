@@ -19,12 +19,12 @@ import scipy.sparse
 import xarray as xr
 
 import flg_nb as flg
-from flg_nb.data import files
+from flg_nb.core import memory
+from flg_nb.core.writing import atomic
 from flg_nb.data.arrays import on_disk
-from flg_nb.data.load import open_contents
 from flg_nb.data.recording import recordings
-from flg_nb.data.variables import _read_array
-from flg_nb.data.writing import atomic
+from flg_nb.io.load import open_contents
+from flg_nb.io.variables import _read_array
 
 BATCH = np.random.default_rng(0).normal(size=(4, 9, 3))
 RAGGED = [np.random.default_rng(n).normal(size=(5 + n, 3)) for n in range(12)]
@@ -371,7 +371,7 @@ def test_netcdf_keeps_labels_and_extra_dimensions(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.npy", "fortran.npy", "a.h5", "v73.mat", "a.nc", "a.zarr"])
 def test_large_arrays_stay_on_disk(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(files, "STREAM_BYTES", 100)
+    monkeypatch.setattr(memory, "STREAM_BYTES", 100)
     WRITERS[name](tmp_path / name)
     states = flg.load(tmp_path / name)
     assert on_disk(only(states).states._array)

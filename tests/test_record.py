@@ -228,7 +228,7 @@ def test_laws_by_step_batches_and_padding(inputs, monkeypatch):
     options = {"probabilities": {2: [0.5, 0.5, 0]}, "lag": 2, "lengths": [4, 3, 4]}
     found = branches(flg.branch(gru, given, {1: [0, 1], 2: [0, 1, 7]}, **options), 2)
     assert np.bincount(found.source).tolist() == [4, 2, 0, 0, 4, 0, 0, 4, 2]
-    monkeypatch.setattr("flg_nb.data.branch._BATCH_VALUES", 24)
+    monkeypatch.setattr("flg_nb.models.branch._BATCH_VALUES", 24)
     small = branches(flg.branch(gru, given, {1: [0, 1], 2: [0, 1, 7]}, **options), 2)
     np.testing.assert_allclose(small.successors, found.successors, atol=1e-6)
     with pytest.warns(flg.DataWarning, match="not among next_inputs"):

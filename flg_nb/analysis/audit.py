@@ -19,11 +19,12 @@ from .estimate import KERNEL_ESTIMATORS, Options, kernel_moments, trusted_estima
 from .geometry import measure
 from .intervals import Jackknife
 from .verdict import verdict
-from ..data.errors import collect_warnings, entry_point
+from ..core.checks import entry_point
+from ..core.errors import collect_warnings
 from ..data.pairs import PairSet
-from ..estimators.bandwidth import subsample
+from ..estimators.kernel.bandwidth import subsample
+from ..estimators.kernel.smoother import Wanted
 from ..estimators.schema import pair_moments, ratio
-from ..estimators.smoother import Wanted
 
 # %% ../../nbs/analysis/audit.ipynb #c60c170c
 _SHUFFLED = 10_000

@@ -13,7 +13,9 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import Array, SupportWarning, check_positive, entry_point, warn
+from ..core.checks import check_positive, entry_point
+from ..core.errors import SupportWarning, warn
+from ..core.types import Array
 from ..data.normalize import inverse_root
 from ..data.pairs import PairSet
 from ..estimators.schema import ratio

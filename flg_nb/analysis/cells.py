@@ -16,8 +16,10 @@ import numpy as np
 import xarray as xr
 
 from .. import __version__
+from ..core.errors import InputError, about, collect_warnings, relay
+from ..core.threads import one_blas_thread
+from ..core.types import Array
 from ..data.arrays import to_numpy
-from ..data.errors import Array, InputError, about, collect_warnings, relay
 from ..data.labels import factorize, label_array
 from ..data.normalize import fit_normalization
 from ..data.pairs import PairSet, count_left_out, metric_root, pair_rows, source_weights
@@ -31,7 +33,6 @@ from flg_nb.data.recording import (
     recordings,
 )
 from ..data.trajectories import trajectories
-from ..estimators.engine import one_blas_thread
 from ..estimators.schema import LONG_NAMES, describe
 
 # %% ../../nbs/analysis/cells.ipynb #819ee71f

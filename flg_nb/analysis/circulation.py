@@ -13,10 +13,12 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import Array, SupportWarning, check_count, entry_point, warn
+from ..core.checks import check_count, entry_point
+from ..core.errors import SupportWarning, warn
+from ..core.types import Array
 from ..data.pairs import PairSet
-from ..estimators.bandwidth import subsample
 from ..estimators.folds import Partition, for_each_part, partition
+from ..estimators.kernel.bandwidth import subsample
 from ..estimators.schema import pair_moments
 
 # %% ../../nbs/analysis/circulation.ipynb #2d2ba0e2

@@ -18,7 +18,8 @@ from .cells import along, as_list, tidy
 from .geometry import geometry
 from .intervals import NORMS, OBSERVABLES, t_quantile
 from .robustness import ORDERED, run_variants
-from ..data.errors import DataWarning, InputError, about, check_positive, entry_point, warn
+from ..core.checks import check_positive, entry_point
+from ..core.errors import DataWarning, InputError, about, warn
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
 from ..estimators.schema import LONG_NAMES

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import entry_point
+from ..core.checks import entry_point
 from ..data.pairs import PairSet
 from ..data.recording import time_axis
 from ..estimators.schema import ratio

@@ -12,25 +12,18 @@ from typing import Any
 import numpy as np
 
 from .cells import as_list
-from flg_nb.data.errors import (
-    InputError,
-    SmoothingWarning,
-    SupportWarning,
-    check_choice,
-    check_count,
-    check_positive,
-    warn,
-)
+from ..core.checks import check_choice, check_count, check_positive
+from ..core.errors import InputError, SmoothingWarning, SupportWarning, warn
 from ..data.pairs import PairSet
-from ..estimators.approximate import approximate_moments, worth_approximating
-from ..estimators.bandwidth import median_epsilon
 from ..estimators.crossfit import crossfit_moments
 from ..estimators.dense import dense_moments
-from ..estimators.engine import engine_for
 from ..estimators.exact import exact_moments
+from ..estimators.kernel.approximate import approximate_moments, worth_approximating
+from ..estimators.kernel.bandwidth import median_epsilon
+from ..estimators.kernel.engine import engine_for
+from ..estimators.kernel.smoother import Wanted
 from ..estimators.neighbors import knn_moments
 from ..estimators.schema import Moments, pair_moments, ratio
-from ..estimators.smoother import Wanted
 
 # %% ../../nbs/analysis/estimate.ipynb #3e50a95c
 KERNEL_ESTIMATORS = ("dense", "knn")

@@ -15,10 +15,11 @@ import xarray as xr
 from .cells import along, sweep
 from .estimate import Options, estimate, raise_doubts
 from .intervals import Jackknife
-from ..data.errors import SupportWarning, entry_point, warn
+from ..core.checks import entry_point
+from ..core.errors import SupportWarning, warn
 from ..data.pairs import PairSet
+from ..estimators.kernel.smoother import Wanted
 from ..estimators.schema import observables
-from ..estimators.smoother import Wanted
 
 # %% ../../nbs/analysis/geometry.ipynb #5e4f6b59
 def measure(pairs: PairSet, options: Options, jackknife: Jackknife) -> xr.Dataset:

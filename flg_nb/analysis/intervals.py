@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 
 from .estimate import KERNEL_ESTIMATORS, Options, estimate, kernel_moments
-from ..data.errors import Array, InputError, collect_warnings
+from ..core.errors import InputError, collect_warnings
+from ..core.progress import progress
+from ..core.types import Array
 from ..data.normalize import Normalization, fit_normalization
 from ..data.pairs import PairSet
 from ..data.recording import Recording
-from ..estimators.engine import progress
 from ..estimators.folds import partition
+from ..estimators.kernel.smoother import Wanted
 from ..estimators.schema import Moments, pair_moments, ratio, scalars
-from ..estimators.smoother import Wanted
 
 # %% ../../nbs/analysis/intervals.ipynb #107a6871
 def _jackknife(value: float, without: Array, share: Array) -> tuple[float, float]:

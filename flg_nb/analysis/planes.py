@@ -13,7 +13,8 @@ import numpy as np
 import xarray as xr
 
 from .cells import sweep
-from ..data.errors import Array, check_count, entry_point
+from ..core.checks import check_count, entry_point
+from ..core.types import Array
 from ..data.normalize import inverse_root
 from ..data.pairs import PairSet
 from ..data.recording import time_axis

@@ -15,12 +15,14 @@ import xarray as xr
 
 from .cells import sweep
 from .estimate import Options, estimate, raise_doubts, trusted_estimator
+from ..core.checks import check_choice, entry_point
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.arrays import as_numbers
-from ..data.errors import Array, InputError, check_choice, entry_point
 from ..data.pairs import PairSet
 from ..estimators.folds import partition
+from ..estimators.kernel.smoother import Wanted
 from ..estimators.schema import ratio
-from ..estimators.smoother import Wanted
 
 # %% ../../nbs/analysis/remainder.ipynb #157517af
 def _options(estimator: str | None, groups: str | None, random_state: int) -> Options:

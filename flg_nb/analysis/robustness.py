@@ -14,7 +14,7 @@ import xarray as xr
 from .cells import along
 from .estimate import KERNEL_ESTIMATORS
 from .geometry import geometry
-from ..data.errors import InputError, collect_warnings
+from ..core.errors import InputError, collect_warnings
 from ..data.recording import Trajectories
 
 # %% ../../nbs/analysis/robustness.ipynb #1a230198

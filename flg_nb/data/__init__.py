@@ -1,1 +1,1 @@
-"""Trajectories, pairs, normalisation, file readers and recording. Internal: use `flg_nb`."""
+"""Trajectories, labels, pairs and normalisation. Internal: use `flg_nb`."""

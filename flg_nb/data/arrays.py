@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .errors import Array, InputError, require
+from ..core.checks import require
+from ..core.errors import InputError
+from ..core.types import Array
 
 # %% ../../nbs/data/arrays.ipynb #e25c483f
 def is_tensor(value: Any) -> bool:

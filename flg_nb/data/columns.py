@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .errors import Array, DataWarning, InputError, warn
-from .files import as_names, find_name, match_names, option
+from ..core.errors import DataWarning, InputError, warn
+from ..core.names import as_names, find_name, match_names, option
+from ..core.types import Array
 
 # %% ../../nbs/data/columns.ipynb #64d5a49b
 LINE = "line of the file"  # name of the index of a table that was read from text

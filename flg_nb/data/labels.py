@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.errors import DataWarning, InputError, warn
+from ..core.types import Array
 from .arrays import to_numpy
-from .errors import Array, DataWarning, InputError, warn
 
 # %% ../../nbs/data/labels.ipynb #01ddbe68
 def label_array(values: Any) -> Array:

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.checks import check_choice
+from ..core.errors import DataWarning, InputError, warn
+from ..core.types import Array
 from .arrays import Store, block_slices
-from .errors import Array, DataWarning, InputError, check_choice, warn
 from .labels import in_order
 from .recording import Recording
 

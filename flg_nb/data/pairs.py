@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.errors import DataWarning, InputError, warn
+from ..core.types import Array
 from .arrays import as_numbers, block_slices
-from .errors import Array, DataWarning, InputError, warn
 from .labels import in_order
 from .normalize import Normalization, fit_normalization
 from .recording import STRETCH, Recording, grid_of, recordings

@@ -13,18 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.checks import check_count, check_positive, entry_point
+from ..core.errors import DataWarning, InputError, SmoothingWarning, warn
+from ..core.memory import check_memory
+from ..core.names import as_names, choose_units
+from ..core.types import Array
 from .arrays import Store, block_slices
-from flg_nb.data.errors import (
-    Array,
-    DataWarning,
-    InputError,
-    SmoothingWarning,
-    check_count,
-    check_positive,
-    entry_point,
-    warn,
-)
-from .files import as_names, check_memory, choose_units
 from .labels import factorize
 from .recording import STRETCH, Recording, Trajectories, map_recordings
 from flg_nb.data.timing import (

@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.checks import check_choice
+from ..core.errors import InputError, collect_warnings
+from ..core.types import Array
 from .arrays import Store
-from .errors import Array, InputError, check_choice, collect_warnings
 from .labels import factorize, in_order, per_state, read_clock
 
 # %% ../../nbs/data/recording.ipynb #1c08d3c7

@@ -17,12 +17,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.checks import require
+from ..core.errors import DataWarning, InputError, warn
+from ..core.memory import check_memory
+from ..core.names import as_names, choose_units, option
+from ..core.types import Array
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
-from .errors import Array, DataWarning, InputError, require, warn
-from .files import as_names, check_memory, choose_units, option, reading
 from .labels import label_array
 from .recording import Trajectories
 from .trajectories import trajectories
+from ..io.files import reading
 
 # %% ../../nbs/data/tables.ipynb #a7fa91ea
 def read_parquet(path: Path) -> pd.DataFrame:

@@ -12,16 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import check_positive
+from ..core.errors import DataWarning, InputError, collect_warnings, warn
+from ..core.memory import check_memory
+from ..core.names import as_names
+from ..core.types import Array
 from .arrays import Store, block_slices
-from flg_nb.data.errors import (
-    Array,
-    DataWarning,
-    InputError,
-    check_positive,
-    collect_warnings,
-    warn,
-)
-from .files import as_names, check_memory
 from .labels import read_clock
 from .recording import STRETCH, Recording
 

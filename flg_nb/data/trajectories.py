@@ -17,17 +17,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.checks import check_choice, check_positive, entry_point
+from ..core.errors import DataWarning, InputError, about, warn
+from ..core.types import Array
 from .arrays import Store, as_numbers, block_slices, on_disk
-from flg_nb.data.errors import (
-    Array,
-    DataWarning,
-    InputError,
-    about,
-    check_choice,
-    check_positive,
-    entry_point,
-    warn,
-)
 from .labels import factorize, in_order, label_array, per_state, read_clock
 from flg_nb.data.recording import (
     STRETCH,
@@ -357,7 +350,7 @@ def _convert(
     if listed:
         return _from_list(data, dims, coords, missing)
     if isinstance(data, pd.DataFrame):
-        from flg_nb.data.load import load
+        from flg_nb.io.load import load
 
         data = load(data, missing=missing)
     return data.label(**coords) if coords else data

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import Array, SupportWarning, warn
+from ..core.errors import SupportWarning, warn
+from ..core.types import Array
 from ..data.pairs import PairSet
 from .folds import contiguous, for_each_part, partition
-from .ridge import Features, Predictor, Ridge
+from .kernel.smoother import Wanted
+from .learners.ridge import Features, Predictor, Ridge
 from .schema import Moments, ratio
-from .smoother import Wanted
 
 # %% ../../nbs/estimators/crossfit.ipynb #45428fd8
 class _Folds:

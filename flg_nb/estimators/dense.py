@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 from ..data.pairs import PairSet
-from .bandwidth import subsample
-from .engine import Engine
+from .kernel.bandwidth import subsample
+from .kernel.engine import Engine
+from .kernel.smoother import Smoother, Wanted, smoothed_moments
+from .kernel.tiles import kernel_rows, kernel_sums, reach
 from .schema import Moments
-from .smoother import Smoother, Wanted, smoothed_moments
-from .tiles import kernel_rows, kernel_sums, reach
 
 # %% ../../nbs/estimators/dense.ipynb #47ae3ded
 def _precision(

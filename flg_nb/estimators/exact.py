@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.arrays import block_slices
-from ..data.errors import Array, InputError
 from ..data.pairs import PairSet
+from .kernel.smoother import Wanted
 from .schema import Flow, Moments, add_standard_errors
-from .smoother import Wanted
 
 # %% ../../nbs/estimators/exact.ipynb #54b0005f
 def _successors(pairs: PairSet) -> Iterator[tuple[slice, Array, Array, Array, Array, Array]]:

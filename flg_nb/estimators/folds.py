@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.errors import Array, InputError
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.labels import factorize
 from ..data.pairs import PairSet
 from ..data.recording import Recording
-from .engine import Engine
+from .kernel.engine import Engine
 
 # %% ../../nbs/estimators/folds.ipynb #0bbbc58f
 @dataclass(frozen=True)

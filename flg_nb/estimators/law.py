@@ -12,17 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import check_choice, check_count, check_positive, entry_point
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.arrays import as_numbers
-from flg_nb.data.errors import (
-    Array,
-    InputError,
-    check_choice,
-    check_count,
-    check_positive,
-    entry_point,
-)
 from ..data.pairs import pair_set
-from .bandwidth import median_epsilon, middle
+from .kernel.bandwidth import median_epsilon, middle
 from .neighbors import nearest
 
 # %% ../../nbs/estimators/law.ipynb #de45b2dc

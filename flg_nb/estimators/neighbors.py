@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..core.types import Array
 from ..data.arrays import block_slices
-from ..data.errors import Array
 from ..data.pairs import PairSet
-from .bandwidth import middle
-from .engine import Engine
+from .kernel.bandwidth import middle
+from .kernel.engine import Engine
+from .kernel.smoother import Smoother, Wanted, smoothed_moments
 from .schema import Moments
-from .smoother import Smoother, Wanted, smoothed_moments
 
 # %% ../../nbs/estimators/neighbors.ipynb #425c8b17
 def _first_copies(x: Array, count: int) -> Array:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.errors import Array
+from ..core.types import Array
 from ..data.pairs import PairSet
 
 # %% ../../nbs/estimators/schema.ipynb #d00f95fa

@@ -12,7 +12,7 @@ import xarray as xr
 
 from ..analysis.baselines import baselines
 from ..analysis.geometry import geometry
-from ..data.errors import collect_warnings
+from ..core.errors import collect_warnings
 from ..data.recording import concat
 from .measure import branched_states, recorded_states, tabulate
 from .training import Trained

@@ -15,7 +15,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from ..data.errors import InputError
+from ..core.errors import InputError
 from .runs import Run
 from .training import Trained
 

@@ -14,7 +14,9 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.geometry import geometry
-from ..data.errors import Array, check_count, collect_warnings
+from ..core.checks import check_count
+from ..core.errors import collect_warnings
+from ..core.types import Array
 from ..data.trajectories import pairs
 from ..estimators.law import TransportLaw, transport_law
 from ..estimators.schema import describe

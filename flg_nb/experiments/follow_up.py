@@ -14,7 +14,7 @@ import xarray as xr
 from ..analysis.audit import audit as audit_states
 from ..analysis.geometry import geometry
 from ..analysis.remainder import probe
-from ..data.errors import collect_warnings
+from ..core.errors import collect_warnings
 from ..data.recording import Trajectories, concat
 from .case_study import bare
 from .measure import branched_states, tabulate

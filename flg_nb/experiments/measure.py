@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.branch import branch
-from ..data.errors import InputError, check_choice, collect_warnings
-from ..data.record import record
+from ..core.checks import check_choice
+from ..core.errors import InputError, collect_warnings
 from ..data.recording import Trajectories, concat
 from .runs import Run
 from .tasks import RepeatCopy
 from .training import Trained
+from ..models.branch import branch
+from ..models.record import record
 
 # %% ../../nbs/experiments/measure.ipynb #26be3391
 def recorded_states(trained: Trained, *, state: str = "h") -> Trajectories:

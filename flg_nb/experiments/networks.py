@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ..data.errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/experiments/networks.ipynb #c4e7218e
 ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {

@@ -9,7 +9,8 @@ __all__ = ['RUNS', 'shipped', 'shipped_networks', 'example_networks']
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..data.errors import InputError, check_choice
+from ..core.checks import check_choice
+from ..core.errors import InputError
 from . import checkpoints
 from .networks import ARCHITECTURES
 from .runs import Run, describe, file_name

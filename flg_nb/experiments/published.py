@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.errors import check_choice
+from ..core.checks import check_choice
 
 # %% ../../nbs/experiments/published.ipynb #fb4c5eba
 _Entry = tuple[str, str, dict[str, Any], float, float]

@@ -16,7 +16,8 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
-from ..data.errors import InputError, check_choice, check_count
+from ..core.checks import check_choice, check_count
+from ..core.errors import InputError
 from .protocol import RUNS, shipped_networks
 from .published import EXPERIMENTS, published_values
 from .sweeps import sweep

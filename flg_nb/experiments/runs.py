@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.errors import InputError, check_choice, check_count, check_positive
+from ..core.checks import check_choice, check_count, check_positive
+from ..core.errors import InputError
 from .networks import ARCHITECTURES, Architecture, Network
 from .tasks import Batch, RepeatCopy, Task
 

@@ -16,8 +16,9 @@ from typing import Any
 import joblib
 from tqdm import tqdm
 
-from ..data.errors import DataWarning, InputError, check_count, collect_warnings, warn
-from ..data.writing import atomic
+from ..core.checks import check_count
+from ..core.errors import DataWarning, InputError, collect_warnings, warn
+from ..core.writing import atomic
 from .checkpoints import decode, encode, read_checkpoint
 from .runs import Run, describe, file_name
 from .training import Trained, train

@@ -13,7 +13,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..data.errors import Array, InputError, check_count
+from ..core.checks import check_count
+from ..core.errors import InputError
+from ..core.types import Array
 
 # %% ../../nbs/experiments/tasks.ipynb #3f8be966
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..data.errors import Array, InputError, SupportWarning, warn
+from ..core.errors import InputError, SupportWarning, warn
+from ..core.types import Array
 from .networks import Network
 from .runs import Run, seeded
 from .tasks import Batch

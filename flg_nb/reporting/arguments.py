@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import flg_nb
-from ..data.errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/reporting/arguments.ipynb #897488d8
 def _numbers(kind: type, example: str) -> Callable[[str], Any]:

@@ -17,8 +17,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from ..data.errors import InputError
-from .cells import INNER, caption, cells, check_result, limits
+from ..core.errors import InputError
+from .entries import INNER, caption, cells, check_result, limits
 from .style import GREY, literal
 
 # %% ../../nbs/reporting/canvas.ipynb #1558e289

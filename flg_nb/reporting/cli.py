@@ -21,11 +21,12 @@ import numpy as np
 import xarray as xr
 
 import flg_nb
-from ..data.errors import InputError, check_choice, check_count
-from ..data.inspect import inspect
-from ..data.load import load
+from ..core.checks import check_choice, check_count
+from ..core.errors import InputError
+from ..core.writing import atomic, check_output
 from ..data.prepare import prepare
-from ..data.writing import atomic, check_output
+from ..io.inspect import inspect
+from ..io.load import load
 from flg_nb.reporting.arguments import (
     ANALYSING,
     KEEPING,
@@ -35,7 +36,7 @@ from flg_nb.reporting.arguments import (
     parse,
     those_of,
 )
-from .cells import cells, estimate, number, settings_of
+from .entries import cells, estimate, number, settings_of
 from .style import printable
 from .summary import align, to_text
 from .tables import to_frame

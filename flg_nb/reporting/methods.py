@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.errors import InputError
-from .cells import check_result, settings_of
+from ..core.errors import InputError
+from .entries import check_result, settings_of
 from .style import printable
 from .summary import listed
 

@@ -13,7 +13,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..analysis.estimate import KERNEL_ESTIMATORS
-from ..data.errors import InputError, check_choice
+from ..core.checks import check_choice
+from ..core.errors import InputError
 from flg_nb.reporting.canvas import (
     axes,
     legend,
@@ -24,7 +25,7 @@ from flg_nb.reporting.canvas import (
     short,
     spans_decades,
 )
-from .cells import caption, cells, check_result, limits, number
+from .entries import caption, cells, check_result, limits, number
 from .style import ESTIMATOR_COLORS, GREY, PALETTE, colors_for
 
 # %% ../../nbs/reporting/plots.ipynb #02e97ad5

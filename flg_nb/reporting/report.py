@@ -16,7 +16,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from .canvas import height, label_width, rows_of
-from .cells import check_result, settings_of
+from .entries import check_result, settings_of
 from .methods import methods_paragraph
 from .plots import plot_audit, plot_comparison, plot_decomposition, plot_profile
 from .style import printable

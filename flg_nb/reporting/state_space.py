@@ -10,9 +10,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..data.errors import Array, InputError, check_choice, check_count
+from ..core.checks import check_choice, check_count
+from ..core.errors import InputError
+from ..core.types import Array
 from .canvas import axes, panels
-from .cells import cells, check_result, number, settings_of
+from .entries import cells, check_result, number, settings_of
 from .style import PALETTE
 
 # %% ../../nbs/reporting/state_space.ipynb #720945f8

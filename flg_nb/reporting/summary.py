@@ -16,7 +16,7 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.estimate import KERNEL_ESTIMATORS, smoothing_effect
-from .cells import caption, cells, check_result, estimate, number, settings_of
+from .entries import caption, cells, check_result, estimate, number, settings_of
 from .style import printable
 
 # %% ../../nbs/reporting/summary.ipynb #30100ecd

@@ -13,8 +13,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from ..data.errors import InputError, check_count
-from .cells import INNER, cells, check_result, estimate, number
+from ..core.checks import check_count
+from ..core.errors import InputError
+from .entries import INNER, cells, check_result, estimate, number
 from .style import printable
 
 # %% ../../nbs/reporting/tables.ipynb #5c0e1955

@@ -8,7 +8,7 @@ __all__ = ['carried_metric']
 # %% ../../nbs/theory/affine_covariance.ipynb #c53c5de8
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/affine_covariance.ipynb #7c9c138f
 def carried_metric(matrix: Array, metric: Array) -> Array:

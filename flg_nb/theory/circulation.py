@@ -8,7 +8,7 @@ __all__ = ['circulation_matrix']
 # %% ../../nbs/theory/circulation.ipynb #b7e4e70d
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/circulation.ipynb #06747af6
 def circulation_matrix(weights: Array, sources: Array, successors: Array, tau: float) -> Array:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.arrays import as_numbers
-from ..data.errors import Array, InputError
 from .systems import square_matrix
 
 # %% ../../nbs/theory/currents.ipynb #255fb0b7

@@ -8,7 +8,7 @@ __all__ = ['local_moments']
 # %% ../../nbs/theory/decomposition.ipynb #78f5a12a
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/decomposition.ipynb #fa49424c
 def local_moments(

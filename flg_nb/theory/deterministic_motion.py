@@ -8,7 +8,7 @@ __all__ = ['map_transport']
 # %% ../../nbs/theory/deterministic_motion.ipynb #74c8a992
 from collections.abc import Callable
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/deterministic_motion.ipynb #3bba8c4c
 def map_transport(step: Callable[[Array], Array], sources: Array, lag: int, dt: float) -> Array:

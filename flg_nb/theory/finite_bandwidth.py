@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.errors import Array, InputError, check_positive
+from ..core.checks import check_positive
+from ..core.errors import InputError
+from ..core.types import Array
 from ..estimators.schema import describe
 from .linear_gaussian import linear_population, over_lag
 from .population import Population, as_matrix, labelled, population_map

@@ -8,7 +8,7 @@ __all__ = ['class_affinity']
 # %% ../../nbs/theory/gaussian_bridge.ipynb #53b2ca85
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/gaussian_bridge.ipynb #066db68b
 def class_affinity(means: Array, covariance: Array, epsilon: float) -> Array:

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.errors import Array, InputError, check_count
+from ..core.checks import check_count
+from ..core.errors import InputError
+from ..core.types import Array
 from .oscillator import Oscillator, oscillator_population
 from .population import Population, labelled, population_map
 from .systems import LinearGaussian

@@ -8,7 +8,7 @@ __all__ = ['selection_margin']
 # %% ../../nbs/theory/nearest_neighbors.ipynb #09b8392a
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/nearest_neighbors.ipynb #6219a480
 def selection_margin(sources: Array, k: int) -> Array:

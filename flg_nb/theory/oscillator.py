@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import Array, check_count
+from ..core.checks import check_count
+from ..core.types import Array
 from .population import Population
 from .systems import check_number, generator
 

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..data.errors import Array, InputError, check_choice, check_positive
+from ..core.checks import check_choice, check_positive
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.normalize import Normalization, inverse_root
 from ..data.pairs import metric_root
 from ..estimators.schema import Flow, Moments, describe, observables

@@ -8,7 +8,7 @@ __all__ = ['isotropic_signature']
 # %% ../../nbs/theory/signatures.ipynb #27c7f4b8
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/signatures.ipynb #a07e88e0
 def isotropic_signature(update: Array, variance: float, tau: float) -> tuple[float, Array]:

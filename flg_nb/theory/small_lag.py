@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError, check_positive
+from ..core.checks import check_positive
+from ..core.errors import InputError
 from .systems import LinearGaussian, covariance_matrix, square_matrix
 
 # %% ../../nbs/theory/small_lag.ipynb #1e63a5e2

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import check_count
+from ..core.errors import InputError
+from ..core.types import Array
 from ..data.arrays import as_numbers
-from ..data.errors import Array, InputError, check_count
 
 # %% ../../nbs/theory/systems.ipynb #12acbf70
 def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:

@@ -8,7 +8,7 @@ __all__ = ['kernel_weights']
 # %% ../../nbs/theory/well_posedness.ipynb #aa1ccd39
 import numpy as np
 
-from ..data.errors import Array
+from ..core.types import Array
 
 # %% ../../nbs/theory/well_posedness.ipynb #9e088bff
 def kernel_weights(queries: Array, sources: Array, epsilon: float) -> Array:

@@ -1,0 +1,1 @@
+"""Errors, checks, types, progress and safe writing. Internal: use `flg_nb`."""

@@ -1,0 +1,1 @@
+"""Sums over a Gaussian kernel. Internal: use `flg_nb`."""

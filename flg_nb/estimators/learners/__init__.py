@@ -1,0 +1,1 @@
+"""Predictors for cross-fitting. Internal: use `flg_nb`."""

@@ -1,0 +1,1 @@
+"""Readers of files. Internal: use `flg_nb`."""

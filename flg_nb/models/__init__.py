@@ -1,0 +1,1 @@
+"""What touches a user's torch model. Internal: use `flg_nb`."""

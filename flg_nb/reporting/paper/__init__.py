@@ -1,0 +1,1 @@
+"""The papers' figures and tables. Internal: use `flg_nb.reporting`."""
