@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_parquet', 'from_table']
 
-# %% ../../nbs/data/tables.ipynb #27b391fa
+# %% ../../nbs/data/tables.ipynb #96bd0f7d
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import asdict
@@ -23,9 +23,9 @@ from ..core.memory import check_memory
 from ..core.names import as_names, choose_units, option
 from ..core.types import Array
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
+from .convert import from_arrays
 from .labels import label_array
 from .recording import Trajectories
-from .trajectories import trajectories
 from ..io.files import reading
 
 # %% ../../nbs/data/tables.ipynb #a7fa91ea
@@ -262,7 +262,7 @@ def _coords(rows: pd.DataFrame, columns: Columns, starts: Array) -> dict[str, An
         coords["trial"] = parts[0] if len(parts) == 1 else joined
     return coords
 
-# %% ../../nbs/data/tables.ipynb #1124c7a7
+# %% ../../nbs/data/tables.ipynb #bbc29b8a
 def from_table(frame: pd.DataFrame, **given: Any) -> tuple[Trajectories, dict[str, Any]]:
     """A table's states, and the part each column played. `given` holds options of `load`."""
     blank = frame.attrs.get("blank_lines", [])
@@ -297,5 +297,5 @@ def from_table(frame: pd.DataFrame, **given: Any) -> tuple[Trajectories, dict[st
     starts = np.flatnonzero(np.diff(trial[first])) + 1
     coords = _coords(frame.iloc[first], columns, starts) | {"unit": units}
     trials = np.split(values, starts)
-    states = trajectories(trials, dt=given["dt"], missing=given["missing"], coords=coords)
+    states = from_arrays(trials, dt=given["dt"], missing=given["missing"], coords=coords)
     return states, {role: names for role, names in asdict(columns).items() if names}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Resume', 'as_tensor', 'Run', 'run']
 
-# %% ../../nbs/models/record_runs.ipynb #f18d3f38
+# %% ../../nbs/models/record_runs.ipynb #4efaead5
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_sequence
 
 from ..core.errors import DataWarning, InputError, warn
 from ..data.arrays import as_numbers
-from ..data.trajectories import valid_steps
+from ..data.convert import valid_steps
 from .record_hooks import Trace, agree, choose_layers, listen, unpack
 from .record_steps import Place, State, as_step, first_states, run_layers, unroll
 
