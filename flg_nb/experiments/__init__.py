@@ -7,12 +7,13 @@ from .published import EXPERIMENTS, published_values
 from .registry import beside_published, reproduce
 from .runs import Run
 from .sweeps import sweep
-from .tasks import Batch, RepeatCopy
+from .tasks import Batch, CompactRepeatCopy, RepeatCopy
 from .training import Trained, train
 
 __all__ = [
     "EXPERIMENTS",
     "Batch",
+    "CompactRepeatCopy",
     "RepeatCopy",
     "Run",
     "Trained",

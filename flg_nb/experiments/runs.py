@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['seeded', 'Run', 'describe', 'file_name']
 
-# %% ../../nbs/experiments/runs.ipynb #55ace75f
+# %% ../../nbs/experiments/runs.ipynb #5abfc6b4
 import dataclasses
 import hashlib
 import json
@@ -22,7 +22,7 @@ import torch
 from ..core.checks import check_choice, check_count, check_positive
 from ..core.errors import InputError
 from .networks import ARCHITECTURES, Architecture, Network
-from .tasks import Batch, RepeatCopy, Task
+from .tasks import Batch, CompactRepeatCopy, RepeatCopy, Task
 
 # %% ../../nbs/experiments/runs.ipynb #bab6b83a
 _TORCH_GLOBALS = threading.RLock()
@@ -128,7 +128,7 @@ class Run(_Settings):
         with seeded(self.seed):
             return Network(self.arch, batch.inputs.shape[2], self.hidden, batch.targets.shape[2])
 
-# %% ../../nbs/experiments/runs.ipynb #d87d3c02
+# %% ../../nbs/experiments/runs.ipynb #333f7529
 def _fingerprint(run: Run) -> str:
     digest, batch = hashlib.sha256(), run.trials()
     for drawn in (batch, run.trials("train")):
@@ -154,7 +154,7 @@ def describe(run: Run) -> str:
     """The whole run as canonical JSON."""
     settings = dict(vars(run), arch=run.arch_name, task=type(run.task).__name__)
     settings["task_settings"] = dataclasses.asdict(run.task)  # type: ignore[call-overload]
-    if type(run.task) is not RepeatCopy or not isinstance(run.arch, str):
+    if type(run.task) not in (RepeatCopy, CompactRepeatCopy) or not isinstance(run.arch, str):
         settings["fingerprint"] = _fingerprint(run)
     return json.dumps(settings, sort_keys=True, default=_plain)
 

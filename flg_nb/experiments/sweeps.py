@@ -5,15 +5,18 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/experiments/sweeps.ipynb #de345700
+# %% ../../nbs/experiments/sweeps.ipynb #77001949
 import os
+import threading
+import time
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import joblib
+import psutil
 from tqdm import tqdm
 
 from ..core.checks import check_count
@@ -23,7 +26,19 @@ from .checkpoints import decode, encode, read_checkpoint
 from .runs import Run, describe, file_name
 from .training import Trained, train
 
-# %% ../../nbs/experiments/sweeps.ipynb #5ddb2d5b
+# %% ../../nbs/experiments/sweeps.ipynb #47e77ebe
+def _exit_after(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        caller = psutil.Process(pid)
+        while caller.is_running() and caller.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os._exit(1)  # sys.exit would end only this thread
+
+
+def _watch_caller(pid: int) -> None:
+    threading.Thread(target=_exit_after, args=(pid,), daemon=True).start()
+
+# %% ../../nbs/experiments/sweeps.ipynb #500b84a1
 def _work(description: str, run: Run) -> tuple[str, bytes]:
     with collect_warnings(discard=True):  # the caller warns when it reads the checkpoint
         return description, encode(train(run), description)
@@ -34,7 +49,13 @@ def _finishing(
 ) -> Generator[tuple[str, bytes], None, None]:
     """Train `runs`, and give each checkpoint as soon as it is done."""
     if client is None:
-        pool = joblib.Parallel(min(jobs, len(runs)), return_as="generator_unordered", batch_size=1)
+        pool = joblib.Parallel(
+            min(jobs, len(runs)),
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_watch_caller,
+            initargs=(os.getpid(),),
+        )
         yield from pool(joblib.delayed(_work)(*item) for item in runs.items())
         return
     from distributed import as_completed
@@ -76,7 +97,7 @@ def _checked(runs: Iterable[Run], jobs: int, client: Any) -> list[Run]:
         raise InputError("Give jobs or client, not both: a cluster has its own number of workers.")
     return listed
 
-# %% ../../nbs/experiments/sweeps.ipynb #6a63bef7
+# %% ../../nbs/experiments/sweeps.ipynb #7bf50ef0
 def sweep(
     runs: Iterable[Run],
     *,
@@ -94,7 +115,7 @@ def sweep(
         A folder with one checkpoint for each finished run. An interrupted sweep resumes from it,
         losing only the runs then in training. A damaged file is named in a warning and replaced.
     jobs : int
-        How many processes train at once, each on one thread.
+        How many processes train at once, each on one thread. They end if the caller is killed.
     client : distributed.Client, optional
         Train on this Dask cluster instead. Its workers need flg-nb, and one thread each.
     progress : bool
