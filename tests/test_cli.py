@@ -183,6 +183,7 @@ def test_reproduce(flg_says):
     assert status == 0 and sorted(os.listdir("out")) == ["affine.nc", "affine.png"]
     table = flg.experiments.beside_published(xr.load_dataset("out/affine.nc"))
     assert "published" in out and f"{table.ours.iloc[-1]:.4g}" in out
+    assert "inputs chosen" in out and "None of these 28 published numbers is counted" in out
 
 
 def test_motor_cortex(flg_says, public_data):

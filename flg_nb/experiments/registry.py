@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce', 'experiment_of', 'over_seeds', 'beside_published']
 
-# %% ../../nbs/experiments/registry.ipynb #704a59aa
+# %% ../../nbs/experiments/registry.ipynb #d0e74365
 import os
 from importlib import import_module
 from typing import Any
@@ -19,7 +19,7 @@ from .. import __version__
 from ..core.checks import check_choice, check_count
 from ..core.errors import InputError
 from .protocol import RUNS, shipped_networks
-from .published import EXPERIMENTS, published_values
+from .published import EXPERIMENTS, place_name, published_values
 from .sweeps import sweep
 
 # %% ../../nbs/experiments/registry.ipynb #8283a6ed
@@ -82,7 +82,7 @@ def over_seeds(result: xr.Dataset, quantity: str, at: dict[str, Any]) -> tuple[f
     by_seed = pd.Series(np.ravel(values.mean([dim for dim in values.dims if dim != "seed"])))
     return float(by_seed.mean()), float(by_seed.std())
 
-# %% ../../nbs/experiments/registry.ipynb #d500f2da
+# %% ../../nbs/experiments/registry.ipynb #906ed415
 def beside_published(result: xr.Dataset | str) -> pd.DataFrame:
     """Every published number of an experiment, with ours beside it.
 
@@ -102,10 +102,7 @@ def beside_published(result: xr.Dataset | str) -> pd.DataFrame:
     table = published_values(experiment_of(result))
     rows = list(zip(table["quantity"], table["at"], strict=True))
     table[["ours", "sd"]] = [over_seeds(result, quantity, at) for quantity, at in rows]
-    table["where"] = [
-        ", ".join(v if isinstance(v, str) else f"{dim} {v:g}" for dim, v in at.items())
-        for _, at in rows
-    ]
+    table["where"] = table["at"].map(place_name)
     table["difference"] = table["ours"] - table["published"]
     shown = ["source", "quantity", "where", "ours", "sd", "published", "published_sd", "difference"]
     return table[shown]

@@ -9,6 +9,7 @@ _HOME = {
     "ESTIMATOR_COLORS": "style",
     "claims_table": "paper.case_tables",
     "methods_paragraph": "methods",
+    "mismatch_table": "paper.case_tables",
     "paper_table": "paper.case_tables",
     "plot_audit": "plots",
     "plot_comparison": "plots",

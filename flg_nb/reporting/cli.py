@@ -191,9 +191,10 @@ def _demo(options: dict[str, Any], console: _Console) -> None:
         _write_report(result, options["out"], "Three networks on repeat-copy", console.warnings)
     console.show("\n".join(lines))
 
-# %% ../../nbs/reporting/cli.ipynb #cc885566
+# %% ../../nbs/reporting/cli.ipynb #aaec0627
 def _reproduce(options: dict[str, Any], console: _Console) -> None:
     from flg_nb import experiments, reporting
+    from flg_nb.experiments.counting import tally
 
     check_choice("experiment", options["name"], [*experiments.EXPERIMENTS, "all"])
     names = experiments.EXPERIMENTS if options["name"] == "all" else [options["name"]]
@@ -208,9 +209,9 @@ def _reproduce(options: dict[str, Any], console: _Console) -> None:
             f"{name}.png": partial(reporting.plot_experiment(result).savefig, dpi=150),
         }
         _write(out, writers)
-        table = experiments.beside_published(result)
+        table = experiments.agreement(result)
         rows = [[number(value) for value in row] for row in table.itertuples(index=False)]
-        console.show("\n".join([name, *align([list(table), *rows]), ""]))
+        console.show("\n".join([name, *align([list(table), *rows]), tally(table), ""]))
 
 # %% ../../nbs/reporting/cli.ipynb #548ca1d2
 _COMMANDS = {
