@@ -1,6 +1,9 @@
 """Tasks, networks, training, and the experiments of the two papers."""
 
+from .context_decision import ContextDecision
 from .controlled import affine, calibration, stability
+from .counting import agreement
+from .flip_flop import FlipFlop
 from .measure import branched_states, recorded_states, tabulate
 from .protocol import example_networks, shipped_networks
 from .published import EXPERIMENTS, published_values
@@ -14,10 +17,13 @@ __all__ = [
     "EXPERIMENTS",
     "Batch",
     "CompactRepeatCopy",
+    "ContextDecision",
+    "FlipFlop",
     "RepeatCopy",
     "Run",
     "Trained",
     "affine",
+    "agreement",
     "beside_published",
     "branched_states",
     "calibration",

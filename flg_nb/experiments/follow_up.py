@@ -59,12 +59,12 @@ def _decoding(states: Trajectories, trained: Trained) -> xr.Dataset:
             result[f"{prefix}_{name}"] = accuracy.assign_attrs(long_name=long_name)
     return result
 
-# %% ../../nbs/experiments/follow_up.ipynb #4a05ad5c
+# %% ../../nbs/experiments/follow_up.ipynb #fef8cd0b
 @collect_warnings(discard=True)
 def _stage(trained: Trained, cross_fit: bool) -> xr.Dataset:
     states = branched_states(trained)
-    reads = [*(trained.run.trials().phase or [])[1:], ""]
-    states = states.label(writing=("time", [name if name == "write" else "" for name in reads]))
+    reads = states.to_xarray()["phase"]
+    states = states.label(writing=reads.where(reads == "write", ""))
     result = _estimators(states, cross_fit).assign(_across_bandwidths(states))
     return result.assign(_decoding(states, trained)).assign(trained.scores())
 

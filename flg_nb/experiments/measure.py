@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['recorded_states', 'branched_states', 'tabulate']
 
-# %% ../../nbs/experiments/measure.ipynb #ee8f86d6
-from collections.abc import Callable, Iterable, Sequence
+# %% ../../nbs/experiments/measure.ipynb #4e957597
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,27 @@ import xarray as xr
 
 from ..core.checks import check_choice
 from ..core.errors import InputError, collect_warnings
+from ..core.types import Array
 from ..data.recording import Trajectories, concat
 from .runs import Run
-from .tasks import RepeatCopy
+from .tasks import Batch
 from .training import Trained
 from ..models.branch import branch
 from ..models.record import record
 
-# %% ../../nbs/experiments/measure.ipynb #26be3391
-def recorded_states(trained: Trained, *, state: str = "h") -> Trajectories:
+# %% ../../nbs/experiments/measure.ipynb #7e9232ac
+def _phase_label(batch: Batch, phase_of: str) -> tuple[Any, Array]:
+    """The dimensions and the values of the label."""
+    phase = np.array(list(batch.phase))  # type: ignore[arg-type]
+    if phase_of == "next_input":
+        phase = np.roll(phase.astype(str), -1, axis=-1)
+        phase[..., -1] = ""  # the last state reads nothing
+    return ("trial", "time")[-phase.ndim :], phase
+
+
+def recorded_states(
+    trained: Trained, *, state: str = "h", phase_of: str = "last_input"
+) -> Trajectories:
     """The states of a network on its validation trials, labelled by `phase` if the task has one.
 
     Parameters
@@ -30,35 +42,63 @@ def recorded_states(trained: Trained, *, state: str = "h") -> Trajectories:
     trained : Trained
     state : {"h", "c", "hc"}
         Which part of an LSTM's state to record.
+    phase_of : {"last_input", "next_input"}
+        Label a state, and so the pair that starts from it, by the input that made it, as the
+        paper does, or by the input that it is about to read.
     """
+    check_choice("phase_of", phase_of, ["last_input", "next_input"])
     batch = trained.run.trials()
-    coords = {} if batch.phase is None else {"phase": ("time", list(batch.phase))}
+    coords = {} if batch.phase is None else {"phase": _phase_label(batch, phase_of)}
     layer, initial = trained.network.recurrent, trained.network.first_state()
     return record(layer, batch.inputs, state=state, initial=initial, coords=coords)
 
-# %% ../../nbs/experiments/measure.ipynb #d20c2226
+# %% ../../nbs/experiments/measure.ipynb #ec98d386
+def _phase_is_certain(batch: Batch, next_inputs: Any) -> bool:
+    """Whether all trials are in the same phase at each step whose input is random."""
+    phase = np.atleast_2d(_phase_label(batch, "last_input")[1])
+    for step in range(1, phase.shape[1]):
+        is_random = not isinstance(next_inputs, Mapping) or step in next_inputs
+        if is_random and len(set(phase[:, step])) > 1:
+            return False
+    return True
+
+# %% ../../nbs/experiments/measure.ipynb #35ed1d01
 def branched_states(trained: Trained, *, state: str = "h") -> Trajectories:
-    """Validation states of a repeat-copy network, each with all its possible successors.
+    """The validation states of a network, each with all its possible successors.
 
     Parameters
     ----------
     trained : Trained
+        Its task must have the method ``next_inputs()``.
     state : {"h", "c", "hc"}
         Which part of an LSTM's state to record. Branching always starts from all of it.
 
     Returns
     -------
     Trajectories
-        For `flg.audit` and ``estimator="exact"``. The label `phase` is that of the next input,
-        and `source_phase` that of the last one.
+        For `flg.audit` and ``estimator="exact"``. The label `source_phase` is that of the last
+        input, and `phase` that of the next one, unless chance decides it.
     """
     task, batch = trained.run.task, trained.run.trials()
-    if not isinstance(task, RepeatCopy) or batch.phase is None:
-        raise InputError(f"Only RepeatCopy lists its next inputs. For {task}, use flg.branch.")
-    coords = {"phase": ("time", [*batch.phase[1:], ""]), "source_phase": ("time", batch.phase)}
-    patterns = dict.fromkeys(range(task.length), task.patterns())
-    layer, initial = trained.network.recurrent, trained.network.first_state()
-    return branch(layer, batch.inputs, patterns, state=state, initial=initial, coords=coords)
+    if not hasattr(task, "next_inputs"):
+        raise InputError(
+            f"{task} does not list its next inputs. Give it a method next_inputs() that returns "
+            "them as flg.branch takes them, or use recorded_states and estimator='crossfit'."
+        )
+    next_inputs, coords = task.next_inputs(), {}
+    if batch.phase is not None:
+        if _phase_is_certain(batch, next_inputs):
+            coords["phase"] = _phase_label(batch, "next_input")
+        coords["source_phase"] = _phase_label(batch, "last_input")
+    return branch(
+        trained.network.recurrent,
+        batch.inputs,
+        next_inputs,
+        probabilities=task.next_probabilities() if hasattr(task, "next_probabilities") else None,
+        state=state,
+        initial=trained.network.first_state(),
+        coords=coords,
+    )
 
 # %% ../../nbs/experiments/measure.ipynb #1c027414
 def _setting(run: Run, name: str) -> Any:
@@ -83,7 +123,7 @@ def _nested(networks: list[Trained], measure: Callable[..., Any], dims: list[str
         raise InputError(f"The setting {dims[0]!r} is also a name in the result; rename one.")
     return concat(parts, dims[0]).assign_coords({dims[0]: list(groups)})
 
-# %% ../../nbs/experiments/measure.ipynb #c3996d96
+# %% ../../nbs/experiments/measure.ipynb #4486a9c2
 @collect_warnings()
 def tabulate(
     networks: Iterable[Trained],
@@ -105,7 +145,7 @@ def tabulate(
     Returns
     -------
     xarray.Dataset
-        The measurements on `dims`, with each network's validation `mse` and `accuracy`.
+        The measurements on `dims`, with each network's `Trained.scores`.
         A combination without a network is NaN.
     """
     networks, dims = list(networks), [dims] if isinstance(dims, str) else list(dims)

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Batch', 'Task', 'RepeatCopy', 'CompactRepeatCopy']
 
-# %% ../../nbs/experiments/tasks.ipynb #f987316d
+# %% ../../nbs/experiments/tasks.ipynb #841f44bd
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,16 @@ from ..core.checks import check_count
 from ..core.errors import InputError
 from ..core.types import Array
 
-# %% ../../nbs/experiments/tasks.ipynb #3f8be966
+# %% ../../nbs/experiments/tasks.ipynb #3f37d665
+def _check_phase(phase: Any, steps: tuple[int, ...]) -> None:
+    names = np.array(list(phase) if np.iterable(phase) else phase, dtype=object)
+    if names.shape not in (steps, steps[1:]) or not all(np.ndim(name) == 0 for name in names.flat):
+        raise InputError(
+            f"phase names {names.size} steps in the shape {names.shape}. It needs one name for "
+            f"each step, in the shape {steps[1:]} or {steps}."
+        )
+
+# %% ../../nbs/experiments/tasks.ipynb #97bc8ea8
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Trials drawn from a task.
@@ -28,14 +37,14 @@ class Batch:
     targets : array, shape (trial, time, output)
     scored : boolean array, shape (time,) or (trial, time), optional
         The steps at which the answer counts; all of them if not given.
-    phase : sequence of str, shape (time,), optional
+    phase : sequence of str, shape (time,) or (trial, time), optional
         A name for each step. Recorded states carry it as the label ``phase``.
     """
 
     inputs: Array
     targets: Array
     scored: Array | None = None
-    phase: Sequence[str] | None = None
+    phase: Sequence[str] | Array | None = None
 
     def __post_init__(self) -> None:
         inputs, targets = (np.array(a, np.float32) for a in (self.inputs, self.targets))
@@ -53,8 +62,8 @@ class Batch:
                 f"scored must be booleans of shape {steps[1:]} or {steps}, at least one of them "
                 f"true, not {scored.dtype} of shape {scored.shape}."
             )
-        if self.phase is not None and len(self.phase) != steps[1]:
-            raise InputError(f"phase names {len(self.phase)} steps, but trials have {steps[1]}.")
+        if self.phase is not None:
+            _check_phase(self.phase, steps)
         object.__setattr__(self, "inputs", inputs)
         object.__setattr__(self, "targets", targets)
         object.__setattr__(self, "scored", np.broadcast_to(scored, steps).copy())
@@ -66,7 +75,7 @@ class Task(Protocol):
     def sample(self, n_trials: int, rng: np.random.Generator) -> Batch:
         """Draw `n_trials` trials, taking all randomness from `rng`."""
 
-# %% ../../nbs/experiments/tasks.ipynb #f2b16fb7
+# %% ../../nbs/experiments/tasks.ipynb #456a3ad4
 @dataclass(frozen=True)
 class RepeatCopy:
     """Read `length` patterns of `bits` signs, wait for `delay` steps, and repeat them."""
@@ -95,6 +104,10 @@ class RepeatCopy:
         """Every input that a write step can bring, all equally likely: (2**bits, bits + 1)."""
         signs = itertools.product([-1, 1], repeat=self.bits)
         return np.array([[*pattern, 0] for pattern in signs], np.float32)
+
+    def next_inputs(self) -> dict[int, Array]:
+        """The possible inputs at each write step. All later inputs are fixed."""
+        return dict.fromkeys(range(self.length), self.patterns())
 
 # %% ../../nbs/experiments/tasks.ipynb #38b861ca
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['score', 'Trained', 'train']
 
-# %% ../../nbs/experiments/training.ipynb #ed24b8f1
+# %% ../../nbs/experiments/training.ipynb #eac0e04a
 import copy
 import time
 from collections.abc import Callable
@@ -20,19 +20,31 @@ from ..core.errors import InputError, SupportWarning, warn
 from ..core.types import Array
 from .networks import Network
 from .runs import Run, seeded
-from .tasks import Batch
+from .tasks import Batch, Task
 
-# %% ../../nbs/experiments/training.ipynb #df7ba540
-def score(network: Network, batch: Batch) -> dict[str, float]:
-    """Mean squared error (`mse`) and sign `accuracy` on the scored steps of `batch`."""
+# %% ../../nbs/experiments/training.ipynb #e55eb7be
+def score(network: Network, batch: Batch, task: Task | None = None) -> dict[str, float]:
+    """`mse`, sign `accuracy` and `r2` on the scored steps of `batch`, and the task's `score`."""
     with torch.no_grad():
-        outputs = network(torch.from_numpy(batch.inputs)).numpy()[batch.scored]
-    targets = batch.targets[batch.scored]
-    agrees = (np.sign(outputs) == np.sign(targets))[targets != 0]
-    return {
-        "mse": float(np.mean((outputs.astype(float) - targets) ** 2)),
+        outputs = network(torch.from_numpy(batch.inputs)).numpy()
+    answers, targets = outputs[batch.scored].astype(float), batch.targets[batch.scored]
+    mse = float(np.mean((answers - targets) ** 2))
+    variance = float(targets.astype(float).var(axis=0).mean())
+    agrees = (np.sign(answers) == np.sign(targets))[targets != 0]
+    scores = {
+        "mse": mse,
         "accuracy": float(agrees.mean()) if agrees.size else np.nan,
+        "r2": 1 - mse / variance if variance else np.nan,
     }
+    if task is not None and hasattr(task, "score_outputs"):
+        own = np.asarray(task.score_outputs(outputs, batch))
+        if own.ndim or own.dtype.kind not in "biuf":
+            raise InputError(
+                f"{task}: score_outputs(outputs, batch) must return one number, "
+                f"not {own.dtype} of shape {own.shape}."
+            )
+        scores["score"] = float(own)
+    return scores
 
 # %% ../../nbs/experiments/training.ipynb #8746514c
 def _epoch(
@@ -55,7 +67,7 @@ def _epoch(
     network.eval()
     return total / len(order)
 
-# %% ../../nbs/experiments/training.ipynb #e1d0c22b
+# %% ../../nbs/experiments/training.ipynb #572c7a4f
 @dataclass(frozen=True, eq=False, repr=False)
 class Trained:
     """A trained network, and how it was made.
@@ -85,8 +97,8 @@ class Trained:
             warn(f"diverged {self}", message, SupportWarning)
 
     def scores(self) -> dict[str, float]:
-        """`mse` and sign `accuracy` on the scored steps of the validation trials."""
-        return score(self.network, self.run.trials())
+        """`mse`, sign `accuracy`, `r2` and any `score` of the task, on the validation trials."""
+        return score(self.network, self.run.trials(), self.run.task)
 
     def __repr__(self) -> str:
         run, best = self.run, self.provenance["best_epoch"]
