@@ -275,7 +275,7 @@ def gaussian(n, step, rng):
         ({"next_inputs": np.eye(3), "probabilities": [1, 1, 1]}, "summing to 1"),
         ({"probabilities": [1.0]}, "not a sampler"),
         ({"draws": 1}, "at least 2"),
-        ({"draws": 10**12}, "GB that is free"),
+        ({"draws": 10**12}, "branches would need .* GB"),
         ({"lag": 7}, "largest usable lag"),
         ({"lag": []}, "whole number"),
     ],

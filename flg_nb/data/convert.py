@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_recording', 'valid_steps', 'is_list', 'refuse_padding', 'from_arrays']
 
-# %% ../../nbs/data/convert.ipynb #f1e23400
+# %% ../../nbs/data/convert.ipynb #d2f439a1
 import difflib
 import os
 from collections.abc import Mapping, Sequence
@@ -20,29 +20,31 @@ from ..core.checks import check_choice, check_positive
 from ..core.errors import DataWarning, InputError, warn
 from ..core.types import Array
 from .arrays import Store, as_numbers, block_slices, on_disk
-from .labels import in_order, label_array, per_state, read_clock
+from .labels import Coords, Shape, in_order, label_array, per_state, read_clock
 from .recording import STRETCH, Recording, Trajectories, from_recordings, map_recordings
 
-# %% ../../nbs/data/convert.ipynb #46663597
+# %% ../../nbs/data/convert.ipynb #98bfc70b
 def _observed(states: Store, trial: Array, step: Array, units: Array, missing: str) -> Array:
     observed = np.empty(states.n_rows, dtype=bool)
     for rows in block_slices(states.n_rows, states.n_units):
         block = states.read(rows)
-        observed[rows] = whole = np.isfinite(block).all(axis=1)
-        if missing == "raise" and not whole.all():
-            for row in np.flatnonzero(~whole & ~np.isnan(block).all(axis=1)):
-                unit = np.argmin(np.isfinite(block[row]))
-                raise InputError(
-                    f"Found {block[row, unit]} at trial {trial[rows][row]}, "
-                    f"time {step[rows][row]}, unit {units[unit]}. Mend it, or treat such steps "
-                    'as unobserved: give missing="drop" to flg.trajectories or flg.load.'
-                )
+        observed[rows] = np.isfinite(block).all(axis=1)
+        if missing == "drop" or observed[rows].all():
+            continue
+        broken = ~np.isfinite(block) & ~np.isnan(block).all(axis=1, keepdims=True)
+        if broken.any():
+            row, unit = np.argwhere(broken)[0]
+            raise InputError(
+                f"Found {block[row, unit]} at trial {trial[rows][row]}, "
+                f"time {step[rows][row]}, unit {units[unit]}. Mend it, or treat such steps "
+                'as unobserved: give missing="drop" to flg.trajectories or flg.load.'
+            )
     if not observed.any():
         raise InputError("No step is observed: every one is masked or has missing values.")
     return observed
 
 
-def _names(name: str, coords: Mapping[str, Any], size: int) -> Array:
+def _names(name: str, coords: Coords, size: int) -> Array:
     spec = coords.get(name, np.arange(size))
     if isinstance(spec, tuple) and len(spec) == 2 and np.iterable(spec[1]) and spec[0] == name:
         spec = spec[1]
@@ -54,27 +56,23 @@ def _names(name: str, coords: Mapping[str, Any], size: int) -> Array:
         raise InputError(f"Two units are named {twice!s}; give each its own name.")
     return names
 
-# %% ../../nbs/data/convert.ipynb #61af1ce3
+# %% ../../nbs/data/convert.ipynb #042330aa
 def make_recording(
-    states: Store,
-    trial: Array,
-    step: Array,
-    shape: tuple[int, int],
-    coords: Mapping[str, Any],
-    missing: str,
+    states: Store, trial: Array, step: Array, shape: Shape, coords: Coords, missing: str
 ) -> Recording:
     """Check the rows of `states`, which lie at (`trial`, `step`), and attach labels and a clock."""
-    trial_names, units = _names("trial", coords, shape[0]), _names("unit", coords, states.n_units)
+    trial_names = _names("trial", coords, shape[0])
+    units = _names("unit", coords, states.n_units)
     observed = _observed(states, trial_names[trial], step, units, missing)
     labels = {"trial": trial_names[trial][observed], "time": step[observed]}
-    for name in coords.keys() - {"trial", "unit"}:
-        spec = in_order(coords[name], "trial", trial_names)
-        labels[name] = per_state(name, spec, trial[observed], step[observed], shape)
-    labels = {name: labels[name] for name in ["trial", "time", *coords] if name != "unit"}
+    for name, spec in coords.items():
+        if name not in ("trial", "unit"):
+            spec = in_order(spec, "trial", trial_names)
+            labels[name] = per_state(name, spec, trial[observed], step[observed], shape)
     dt, gap = None, np.zeros(len(trial), dtype=bool)
     if "time" in coords:
         dt, gap[observed] = read_clock(labels["time"], trial[observed], step[observed])
-    position = (trial + gap.cumsum()) * STRETCH + step
+    position = (trial + gap.cumsum()) * STRETCH + step  # each trial and gap starts a stretch
     recording = Recording(
         states=states if observed.all() else states.keep(observed),
         trial=trial[observed],
@@ -92,7 +90,7 @@ def make_recording(
         return recording.noting("missing", **counts)
     return recording
 
-# %% ../../nbs/data/convert.ipynb #61934483
+# %% ../../nbs/data/convert.ipynb #ff285f0f
 def _axis_names(dims: Sequence[Any] | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
     if 0 in shape:
         raise InputError(f"The array is empty (shape {shape}). It needs steps and units.")
@@ -107,10 +105,10 @@ def _axis_names(dims: Sequence[Any] | None, shape: tuple[int, ...]) -> tuple[Any
     names = tuple(dims)
     if len(names) != len(shape) or len(set(names)) < len(names):
         raise InputError(f"dims={names} must name each axis of the shape {shape} once.")
-    misspelt = "trial" not in names and difflib.get_close_matches(
-        "trial", [str(name).lower() for name in names], cutoff=0.8
-    )
-    if misspelt or "time" not in names or ("unit" not in names and set(names) - {"trial", "time"}):
+    lowered = [str(name).lower() for name in names]
+    misspelt = "trial" not in names and difflib.get_close_matches("trial", lowered, cutoff=0.8)
+    one_unit = set(names) <= {"trial", "time"}
+    if misspelt or "time" not in names or not ("unit" in names or one_unit):
         raise InputError(
             f"The axes {names} must include 'time' and 'unit', and 'trial' if there are trials. "
             "Rename them, or pass dims=."
@@ -118,7 +116,7 @@ def _axis_names(dims: Sequence[Any] | None, shape: tuple[int, ...]) -> tuple[Any
     return names
 
 
-def valid_steps(shape: tuple[int, int], lengths: Any, mask: Any) -> Array:
+def valid_steps(shape: Shape, lengths: Any, mask: Any) -> Array:
     """Which steps of a padded (trial, time) batch are real."""
     valid = np.ones(shape, dtype=bool)
     if lengths is not None:
@@ -138,82 +136,80 @@ def valid_steps(shape: tuple[int, int], lengths: Any, mask: Any) -> Array:
         valid &= mask.astype(bool)
     return valid
 
-# %% ../../nbs/data/convert.ipynb #312f08af
-def _with_stated_dt(recording: Recording, attrs: Mapping[Any, Any]) -> Recording:
-    """Use the attribute `dt`, unless the time stamps say otherwise."""
+# %% ../../nbs/data/convert.ipynb #3127c2f2
+def _with_dt(recording: Recording, dt: float | None, attrs: Mapping[Any, Any]) -> Recording:
+    """Use `dt` if it is given; else the attribute `dt`, unless the time stamps say otherwise."""
+    if dt is not None:
+        return replace(recording, dt=check_positive("dt", dt))
     if "dt" not in attrs:
         return recording
-    dt, clock = check_positive("The attribute dt", np.ravel(attrs["dt"]).tolist()[0]), recording.dt
-    if clock is None or np.isclose(clock, attrs.get("time_step", dt), rtol=0.01, atol=0):
-        return replace(recording, dt=dt)
-    counts = recording.labels["time"].dtype.kind in "iu"  # of steps, perhaps thinned
-    if counts and (clock == 1 or "time_step" in attrs):
-        return replace(recording, dt=dt * clock / attrs.get("time_step", 1))
+    stated = check_positive("The attribute dt", np.ravel(attrs["dt"]).tolist()[0])
+    clock = recording.dt
+    if clock is None or np.isclose(clock, attrs.get("time_step", stated), rtol=0.01, atol=0):
+        return replace(recording, dt=stated)
+    counts_steps = recording.labels["time"].dtype.kind in "iu"  # perhaps only every n-th step
+    if counts_steps and (clock == 1 or "time_step" in attrs):
+        return replace(recording, dt=stated * clock / attrs.get("time_step", 1))
     message = (
-        f"The attribute dt is {dt:g}, but the time stamps are {clock:g} apart. "
+        f"The attribute dt is {stated:g}, but the time stamps are {clock:g} apart. "
         "The stamps are used; pass dt= to choose."
     )
     warn("dt", message, DataWarning)
     return recording
 
-
-def _without_dt(data: Any) -> Any:
-    if type(data) in (list, tuple):
-        return [_without_dt(item) if isinstance(item, xr.DataArray) else item for item in data]
-    if isinstance(data, xr.DataArray):
-        data = data.copy(deep=False)
-        data.attrs = {}
-    return data
-
-# %% ../../nbs/data/convert.ipynb #6545ebfc
-def _from_array(
-    array: xr.DataArray, lengths: Any, mask: Any, coords: Mapping[str, Any], missing: str
-) -> Trajectories:
-    if mask is not None:
-        stored = [dim for dim in array.dims if dim in ("trial", "time")]
-        if list(getattr(mask, "dims", stored)) == ["time", "trial"]:
-            mask = as_numbers(mask, "The mask's entries").T
-    for dim in {"trial", "unit"} - set(array.dims):
-        wider = xr.Variable((dim, *array.dims), array.data[None], fastpath=True)  # stays on disk
-        named = {dim: [array[dim].item()]} if dim in array.coords else {}
-        array = xr.DataArray(wider, {**array.coords, **named}, attrs=array.attrs)
-    array = array.transpose(..., "trial", "time", "unit")
-    shape, extra = array.shape[-3:-1], array.dims[:-3]
-    for name in extra:
-        if isinstance(array.indexes.get(name), pd.MultiIndex):
-            raise InputError(f"The dimension {name!r} is stacked; use .unstack({name!r}) first.")
-    trial, step = np.nonzero(valid_steps((shape[0], shape[1]), lengths, mask))
-    outer = {n: c.variable for n, c in array.coords.items() if set(c.dims) <= set(extra)}
-    inner = [n for n, c in array.coords.items() if {"trial", "time"} & set(c.dims) or n == "unit"]
-    items = []
-    for index in np.ndindex(array.shape[:-3]):
-        one = array[index]
-        own = {str(n): one[n].variable for n in inner if n == "unit" or "unit" not in one[n].dims}
-        values = one.data
-        states = Store(values, (trial, step)) if on_disk(values) else Store(values[trial, step])
-        recording = make_recording(
-            states, trial, step, (shape[0], shape[1]), own | dict(coords), missing
-        )
-        items.append(_with_stated_dt(recording, array.attrs))
-    return from_recordings(items, xr.DataArray(np.zeros(array.shape[:-3]), outer, extra))
-
-
+# %% ../../nbs/data/convert.ipynb #ae22965a
 def _labelled(data: Any, dims: Sequence[str] | None) -> xr.DataArray:
+    """`data` as a DataArray of numbers. `fastpath` keeps xarray from reading an array on disk."""
     if not isinstance(data, xr.DataArray):
         values = as_numbers(data)
         return xr.DataArray(xr.Variable(_axis_names(dims, values.shape), values, fastpath=True))
     names = _axis_names(data.dims if dims is None else dims, data.shape)
     if set(names) != set(data.dims):
-        data = data.rename(
-            {old: new for old, new in zip(data.dims, names, strict=True) if old != new}
-        )
-    return (
-        data
-        if on_disk(as_numbers(data.data))
-        else data.copy(deep=False, data=as_numbers(data.data))
-    )
+        renamed = {old: new for old, new in zip(data.dims, names, strict=True) if old != new}
+        data = data.rename(renamed)
+    values = as_numbers(data.data)
+    return data if on_disk(values) else data.copy(deep=False, data=values)
 
-# %% ../../nbs/data/convert.ipynb #81c48999
+
+def _in_standard_order(array: xr.DataArray) -> xr.DataArray:
+    """`array` on (..., trial, time, unit), with one trial or one unit if it lacks that axis."""
+    for dim in {"trial", "unit"} - set(array.dims):
+        wider = xr.Variable((dim, *array.dims), array.data[None], fastpath=True)
+        named = {dim: [array[dim].item()]} if dim in array.coords else {}
+        array = xr.DataArray(wider, {**array.coords, **named}, attrs=array.attrs)
+    array = array.transpose(..., "trial", "time", "unit")
+    for name in array.dims[:-3]:
+        if isinstance(array.indexes.get(name), pd.MultiIndex):
+            raise InputError(f"The dimension {name!r} is stacked; use .unstack({name!r}) first.")
+    return array
+
+# %% ../../nbs/data/convert.ipynb #69bce9c2
+def _from_array(
+    array: xr.DataArray, lengths: Any, mask: Any, dt: float | None, coords: Coords, missing: str
+) -> Trajectories:
+    stored = [dim for dim in array.dims if dim in ("trial", "time")]
+    if mask is not None and list(getattr(mask, "dims", stored)) == ["time", "trial"]:
+        mask = as_numbers(mask, "The mask's entries").T
+    array = _in_standard_order(array)
+    shape, extra = (array.sizes["trial"], array.sizes["time"]), array.dims[:-3]
+    trial, step = np.nonzero(valid_steps(shape, lengths, mask))
+    of_systems, of_states = {}, []
+    for name, coord in array.coords.items():
+        if set(coord.dims) <= set(extra):
+            of_systems[name] = coord.variable
+        elif name == "unit" or ({"trial", "time"} & set(coord.dims) and "unit" not in coord.dims):
+            of_states.append(name)
+    systems = []
+    for index in np.ndindex(array.shape[:-3]):
+        one = array[index]
+        labels = {str(name): one[name].variable for name in of_states} | dict(coords)
+        values = one.data
+        states = Store(values, (trial, step)) if on_disk(values) else Store(values[trial, step])
+        recording = make_recording(states, trial, step, shape, labels, missing)
+        systems.append(_with_dt(recording, dt, array.attrs))
+    return from_recordings(systems, xr.DataArray(np.zeros(array.shape[:-3]), of_systems, extra))
+
+# %% ../../nbs/data/convert.ipynb #115e7f61
 def _shared_coords(trials: list[xr.DataArray]) -> dict[str, Any]:
     coords: dict[str, Any] = {}
     for name, first in trials[0].coords.items():
@@ -224,25 +220,25 @@ def _shared_coords(trials: list[xr.DataArray]) -> dict[str, Any]:
             if not all(np.array_equal(names, values[0]) for names in values):
                 raise InputError("The trials name their units differently; put them in one order.")
             coords["unit"] = values[0]
-        elif first.dims in [(), ("time",)]:
-            coords[str(name)] = (
-                (("trial", "time"), values) if first.dims else ("trial", np.array(values))
-            )
+        elif first.dims == ("time",):
+            coords[str(name)] = (("trial", "time"), values)
+        elif first.dims == ():
+            coords[str(name)] = ("trial", np.array(values))
     return coords
 
-
+# %% ../../nbs/data/convert.ipynb #5a198b61
 def _from_list(
-    items: Sequence[Any], dims: Sequence[str] | None, coords: Mapping[str, Any], missing: str
+    items: Any, dims: Sequence[str] | None, dt: float | None, coords: Coords, missing: str
 ) -> Trajectories:
     if not len(items):
         raise InputError("The list of trials is empty.")
     axes = _axis_names([d for d in dims if d != "trial"], (1, 1)) if dims else ("time", "unit")
     attrs = {}
     if all(isinstance(item, xr.DataArray) for item in items):
-        if len({str(item.attrs.get("dt")) for item in items}) > 1:
+        if dt is None and len({str(item.attrs.get("dt")) for item in items}) > 1:
             raise InputError("The trials state different dt. Resample them, or pass dt=.")
         attrs = items[0].attrs
-        items = [_labelled(item, dims and axes).transpose("time", ...) for item in items]
+        items = [_labelled(item, axes if dims else dims).transpose("time", ...) for item in items]
         coords, axes = _shared_coords(items) | dict(coords), ("time", "unit")
     trials = []
     for index, item in enumerate(items):
@@ -261,11 +257,9 @@ def _from_list(
     lengths = [len(values) for values in trials]
     trial = np.repeat(np.arange(len(trials)), lengths)
     step = np.concatenate([np.arange(length) for length in lengths])
-    shape = (len(trials), max(lengths))
-    states = Store(np.concatenate(trials))
-    return from_recordings(
-        [_with_stated_dt(make_recording(states, trial, step, shape, coords, missing), attrs)]
-    )
+    states, shape = Store(np.concatenate(trials)), (len(trials), max(lengths))
+    recording = make_recording(states, trial, step, shape, coords, missing)
+    return from_recordings([_with_dt(recording, dt, attrs)])
 
 # %% ../../nbs/data/convert.ipynb #2c7e8af9
 def is_list(data: Any) -> bool:
@@ -282,7 +276,7 @@ def refuse_padding(data: Any, *options: Any) -> None:
             "already says which steps it has."
         )
 
-# %% ../../nbs/data/convert.ipynb #bb8f6d7c
+# %% ../../nbs/data/convert.ipynb #0a3a8c9e
 def from_arrays(
     data: Any,
     *,
@@ -291,7 +285,7 @@ def from_arrays(
     mask: Any = None,
     dt: float | None = None,
     missing: str = "raise",
-    coords: Mapping[str, Any] | None = None,
+    coords: Coords | None = None,
 ) -> Trajectories:
     """What `trajectories` does for everything but tables and dictionaries."""
     check_choice("missing", missing, ["raise", "drop"])
@@ -307,17 +301,11 @@ def from_arrays(
         data = unpack_sequence(data)
     if isinstance(dims, str):
         dims = [name.strip() for name in dims.split(",")]
-    if dt is not None:
-        data = _without_dt(data)
-
     if isinstance(data, Trajectories):
         refuse_padding(data, lengths, mask, dims)
-        result = data.label(**coords) if coords else data
-    elif is_list(data):
+        data = data.label(**coords) if coords else data
+        return data if dt is None else map_recordings(data, lambda one: _with_dt(one, dt, {}))
+    if is_list(data):
         refuse_padding(data, lengths, mask)
-        result = _from_list(data, dims, coords or {}, missing)
-    else:
-        result = _from_array(_labelled(data, dims), lengths, mask, coords or {}, missing)
-    if dt is None:
-        return result
-    return map_recordings(result, lambda one: replace(one, dt=check_positive("dt", dt)))
+        return _from_list(data, dims, dt, coords or {}, missing)
+    return _from_array(_labelled(data, dims), lengths, mask, dt, coords or {}, missing)

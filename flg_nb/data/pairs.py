@@ -72,7 +72,7 @@ def count_left_out(recording: Recording, lag: int) -> int:
     position = np.union1d(recording.position, recording.unobserved)
     return len(_match(position, lag)[0]) - len(_match(recording.position, lag)[0])
 
-# %% ../../nbs/data/pairs.ipynb #e188771a
+# %% ../../nbs/data/pairs.ipynb #af7fb461
 def source_weights(recording: Recording, source: Array, weights: Any) -> Array | None:
     """A weight for each source, from a label's name, a label as in `coords`, or one a pair."""
     if weights is None:
@@ -82,7 +82,7 @@ def source_weights(recording: Recording, source: Array, weights: Any) -> Array |
     elif isinstance(weights, tuple) or (
         isinstance(weights, xr.DataArray) and "pair" not in weights.dims
     ):
-        weights = recording.spread("weights", weights)[source]
+        weights = recording.per_state("weights", weights)[source]
     values = np.asarray(as_numbers(weights, "The weights"), dtype=np.float64)
     if values.shape != source.shape:
         raise InputError(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare']
 
-# %% ../../nbs/data/prepare.ipynb #0a6a47e1
+# %% ../../nbs/data/prepare.ipynb #9a5ebb5a
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,22 +18,14 @@ from ..core.errors import DataWarning, InputError, SmoothingWarning, warn
 from ..core.memory import check_memory
 from ..core.names import as_names, choose_units
 from ..core.types import Array
+from . import timing
 from .arrays import Store, block_slices
 from .labels import factorize
 from .recording import STRETCH, Recording, Trajectories, map_recordings
-from flg_nb.data.timing import (
-    Span,
-    align_to,
-    bin_steps,
-    crop_to,
-    keep_rows,
-    label_events,
-    label_windows,
-    step_index,
-)
+from .timing import Span
 from .trajectories import trajectories
 
-# %% ../../nbs/data/prepare.ipynb #976fac57
+# %% ../../nbs/data/prepare.ipynb #178cc4c5
 def _all_states(recording: Recording) -> Array:
     shape = (recording.states.n_rows, recording.states.n_units)
     check_memory("Preparing these states", shape, advice="Crop or bin them, or choose units.")
@@ -52,7 +44,8 @@ def _smooth(recording: Recording, width: float) -> Recording:
     values = _all_states(recording)
     breaks = np.flatnonzero(np.diff(recording.position // STRETCH)) + 1
     for block, step in zip(np.split(values, breaks), np.split(recording.step, breaks), strict=True):
-        rows, origin = step - step[0], block[0].copy()
+        rows = step - step[0]
+        origin = block[0].copy()  # smoothing the changes leaves a constant unit exactly constant
         grid = np.zeros((rows[-1] + 1, block.shape[1] + 1))  # the last column carries the weights
         grid[rows] = np.column_stack([block - origin, np.ones(len(rows))])
         grid = gaussian_filter1d(grid, sigma, axis=0, mode="constant")[rows]
@@ -65,14 +58,15 @@ def _smooth(recording: Recording, width: float) -> Recording:
     warn("smoothed", message, SmoothingWarning)
     return replace(recording, states=Store(values)).noting("smooth", width=float(width))
 
-# %% ../../nbs/data/prepare.ipynb #a38ea30f
+# %% ../../nbs/data/prepare.ipynb #8da3af80
 def _subtract_mean(recording: Recording, by: Any) -> Recording:
     names = [] if by is True or by == "all" else as_names(by, list(recording.labels))
-    keys = [step_index(recording), *(factorize(recording.label(name))[0] for name in names)]
+    codes = [factorize(recording.label(name))[0] for name in names]
+    keys = np.array([timing.step_index(recording), *codes])
     _, cell, count = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
     values = _all_states(recording)
     values -= pd.DataFrame(values).groupby(cell).transform("mean").to_numpy()
-    alone = (count[cell] == 1) | (np.array(keys)[1:] < 0).any(axis=0)
+    alone = (count[cell] == 1) | (keys[1:] < 0).any(axis=0)  # a code of -1 is "no condition"
     if alone.all():
         raise InputError("subtract_mean needs two or more trials of a condition at the same times.")
     result = replace(recording, states=Store(values))
@@ -80,10 +74,10 @@ def _subtract_mean(recording: Recording, by: Any) -> Recording:
         message = f"{alone.sum()} steps have no other trial of their condition, and are left out."
         warn("alone", message, DataWarning, alone.sum())
         unobserved = np.union1d(recording.unobserved, recording.position[alone])
-        result = replace(keep_rows(result, ~alone), unobserved=unobserved)
+        result = replace(timing.keep_rows(result, ~alone), unobserved=unobserved)
     return result.noting("subtract_mean", by=names, left_out=int(alone.sum()))
 
-# %% ../../nbs/data/prepare.ipynb #62542db8
+# %% ../../nbs/data/prepare.ipynb #6882652a
 def _mapped(recording: Recording, change: Callable[[Array], Array], units: Array) -> Recording:
     states = recording.states
     check_memory("The prepared states", (states.n_rows, len(units)), advice="Keep fewer units.")
@@ -102,9 +96,9 @@ def _reduce(recording: Recording, count: int) -> Recording:
     check_memory("The covariance", (states.n_units, states.n_units), advice="Keep fewer units.")
     slices = list(block_slices(states.n_rows, states.n_units))
     center = sum(states.read(rows).sum(axis=0) for rows in slices) / states.n_rows
-    scatter = sum(block.T @ block for block in (states.read(rows) - center for rows in slices))
-    variance, axes = np.linalg.eigh(scatter)
-    rank = int((variance > 1e-12 * variance[-1]).sum())
+    blocks = (states.read(rows) - center for rows in slices)
+    variance, axes = np.linalg.eigh(sum(block.T @ block for block in blocks))
+    rank = int((variance > 1e-12 * variance[-1]).sum())  # anything smaller is rounding
     if check_count("components", count) > rank:
         raise InputError(f"components={count}, but the states span only {rank} dimensions.")
     axes = axes[:, ::-1][:, :count]
@@ -114,8 +108,9 @@ def _reduce(recording: Recording, count: int) -> Recording:
     reduced = _mapped(recording, lambda block: (block - center) @ axes, names)
     return reduced.noting("components", count=int(count), variance_kept=kept)
 
-# %% ../../nbs/data/prepare.ipynb #9462952d
-_Step = tuple[Callable[[Recording, Any], Recording], Any]
+# %% ../../nbs/data/prepare.ipynb #51089b69
+_Step = tuple[Callable[[Recording, Any], Recording], Any]  # a function and its setting
+_ONLY_LABEL = (timing.align_to, timing.label_windows, timing.label_events)
 
 
 def _apply(recording: Recording, steps: list[_Step]) -> Recording:
@@ -124,16 +119,14 @@ def _apply(recording: Recording, steps: list[_Step]) -> Recording:
             continue
         if recording.explicit and step not in (_choose, _reduce):
             raise InputError("Explicit pairs have no time axis; only units and components apply.")
-        if recording.branches and step not in (align_to, label_windows, label_events):
-            message = (
-                "Preparing the states drops their enumerated successors, and so the exact law."
-            )
-            warn("branches", message, DataWarning)
+        if recording.branches and step not in _ONLY_LABEL:
+            lost = "Preparing the states drops their enumerated successors, and so the exact law."
+            warn("branches", lost, DataWarning)
             recording = replace(recording, branches={}).noting("drop_branches")
         recording = step(recording, setting)
     return recording
 
-# %% ../../nbs/data/prepare.ipynb #1ebca5d7
+# %% ../../nbs/data/prepare.ipynb #60e11721
 @entry_point
 def prepare(
     data: Any,
@@ -178,13 +171,13 @@ def prepare(
     """
     steps: list[_Step] = [
         (_choose, None if units is None and exclude is None else (units, exclude)),
-        (align_to, align),
-        (crop_to, crop),
-        (bin_steps, bin_width),
+        (timing.align_to, align),
+        (timing.crop_to, crop),
+        (timing.bin_steps, bin_width),
         (_smooth, smooth),
         (_subtract_mean, subtract_mean or None),
         (_reduce, components),
-        (label_windows, windows),
-        (label_events, events),
+        (timing.label_windows, windows),
+        (timing.label_events, events),
     ]
     return map_recordings(trajectories(data), lambda one: _apply(one, steps))

@@ -6,7 +6,7 @@
 __all__ = ['STRETCH', 'Branches', 'Recording', 'time_axis', 'Trajectories', 'grid_of', 'recordings', 'from_recordings',
            'map_recordings', 'stack', 'concat', 'assemble']
 
-# %% ../../nbs/data/recording.ipynb #fafa91b3
+# %% ../../nbs/data/recording.ipynb #b8e89266
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -19,9 +19,9 @@ from ..core.checks import check_choice
 from ..core.errors import InputError, collect_warnings
 from ..core.types import Array
 from .arrays import Store
-from .labels import factorize, in_order, per_state, read_clock
+from .labels import Coords, factorize, in_order, per_state, read_clock
 
-# %% ../../nbs/data/recording.ipynb #1c08d3c7
+# %% ../../nbs/data/recording.ipynb #97a38d9d
 STRETCH = 2**32  # distance between the positions of two unbroken stretches
 
 
@@ -53,7 +53,7 @@ class Recording:
     branches: Mapping[int, Branches] = field(default_factory=dict)  # by lag
     history: tuple[Mapping[str, Any], ...] = ()  # what was done to the data; goes into results
 
-    def spread(self, name: str, spec: Any) -> Array:
+    def per_state(self, name: str, spec: Any) -> Array:
         """A label, given as in `coords`, as one value a state."""
         spec = in_order(spec, "trial", self.trial_names)
         return per_state(name, spec, self.trial, self.step, (len(self.trial_names), self.n_steps))
@@ -67,12 +67,21 @@ class Recording:
         """The same recording with one more entry in its history. Details must suit JSON."""
         return replace(self, history=(*self.history, {"step": step, **details}))
 
+    def with_labels(self, labels: Coords) -> "Recording":
+        """The same recording with these labels, one value a state, added or replaced."""
+        return replace(self, labels={**self.labels, **labels})
+
+    def first_rows(self) -> Array:
+        """For each state, the row at which its trial begins."""
+        return np.searchsorted(self.trial, self.trial)
+
     def split(self, values: Array) -> list[Array]:
         """Per-state `values`, cut into trials."""
         return np.split(values, np.searchsorted(self.trial, np.arange(1, len(self.trial_names))))
 
-# %% ../../nbs/data/recording.ipynb #d0ac0869
+# %% ../../nbs/data/recording.ipynb #1234db3f
 def _padded(values: Array, index: tuple[Array, ...], shape: tuple[int, ...]) -> Array:
+    """`values` at `index` in an array of `shape`, and "no label" everywhere else."""
     if len(np.unique(np.ravel_multi_index(index, shape))) == np.prod(shape):
         out = np.empty(shape, values.dtype)
     elif values.dtype.kind in "UmM":
@@ -85,8 +94,9 @@ def _padded(values: Array, index: tuple[Array, ...], shape: tuple[int, ...]) -> 
 
 def _as_coordinate(recording: Recording, name: str) -> tuple[Any, Array]:
     values, shape = recording.labels[name], (len(recording.trial_names), recording.n_steps)
-    axes = [("trial", recording.trial, shape[0]), ("time", recording.step, shape[1])]
-    for dim, index, size in axes[::-1] if name == "time" else axes:
+    axes = {"trial": (recording.trial, shape[0]), "time": (recording.step, shape[1])}
+    for dim in ("time", "trial") if name == "time" else ("trial", "time"):
+        index, size = axes[dim]
         along = _padded(values, (index,), (size,))
         if np.array_equal(along[index], values, equal_nan=values.dtype.kind in "fmM"):
             return dim, along
@@ -108,22 +118,22 @@ def _to_xarray(recording: Recording) -> xr.DataArray:
     attrs = {name: value for name, value in attrs.items() if value}
     return xr.DataArray(values, coords, ("trial", "time", "unit"), "states", attrs)
 
-# %% ../../nbs/data/recording.ipynb #e317f675
+# %% ../../nbs/data/recording.ipynb #9ca67c09
 def time_axis(recording: Recording) -> tuple[Array, Array]:
     """Each state's place on a time axis that the trials share, and that axis.
 
     Trials whose clocks have little in common, such as times of day, are lined up by their starts.
     """
     times, dt = recording.labels["time"], recording.dt or 1.0
-    candidates = (
-        [times, (np.floor(times / dt + 0.5) * dt).round(12)] if times.dtype.kind == "f" else [times]
-    )
+    candidates = [times]
+    if times.dtype.kind == "f":  # the nearest multiples of dt, for clocks that jitter
+        candidates.append((np.floor(times / dt + 0.5) * dt).round(12))
     for codes, levels in map(factorize, candidates):
         if codes.min() >= 0 and len(levels) <= 2 * recording.n_steps:
             return codes, levels
     return recording.step, np.arange(recording.n_steps) * dt
 
-# %% ../../nbs/data/recording.ipynb #ac680e27
+# %% ../../nbs/data/recording.ipynb #3ea84119
 class Trajectories:
     """Labelled states of one or more systems, as `trajectories`, `load` and `record` return them.
 
@@ -135,14 +145,13 @@ class Trajectories:
 
     def label(self, **coords: Any) -> "Trajectories":
         """A copy with more labels, e.g. `states.label(phase=("time", names))`."""
-        for name in {"trial", "time", "unit"} & set(coords):
-            raise InputError(f"{name!r} is set when the data are read: pass it in coords=.")
-
-        def add(one: Recording) -> Recording:
-            labels = {name: one.spread(name, spec) for name, spec in coords.items()}
-            return replace(one, labels={**one.labels, **labels})
-
-        return map_recordings(self, add)
+        if fixed := {"trial", "time", "unit"} & set(coords):
+            raise InputError(f"{min(fixed)!r} is set when the data are read: pass it in coords=.")
+        labelled = []
+        for one in recordings(self):
+            labels = {name: one.per_state(name, spec) for name, spec in coords.items()}
+            labelled.append(one.with_labels(labels))
+        return from_recordings(labelled, self._grid)
 
     def sel(self, **labels: Any) -> "Trajectories":
         """Choose along the extra dimensions, e.g. `states.sel(layer=1)`."""
@@ -167,7 +176,7 @@ class Trajectories:
             f"units: {len(first.units)}, dt: {first.dt or 1:g}, labels: {', '.join(first.labels)}>"
         )
 
-# %% ../../nbs/data/recording.ipynb #821dc065
+# %% ../../nbs/data/recording.ipynb #2549b85e
 def grid_of(data: Trajectories) -> xr.DataArray:
     """The array of recordings, on the extra dimensions."""
     return data._grid
@@ -205,25 +214,22 @@ def stack(systems: Mapping[Any, Trajectories], dim: str) -> Trajectories:
             "The systems of a dictionary must share their extra dimensions and those dimensions' "
             "labels. Analyse them one by one, or use compare."
         ) from error
-    plain = all(isinstance(key, Real) for key in systems)
-    return Trajectories(grid.assign_coords({dim: [key if plain else str(key) for key in systems]}))
+    numbered = all(isinstance(key, Real) for key in systems)
+    return Trajectories(grid.assign_coords({dim: list(systems if numbered else map(str, systems))}))
 
-# %% ../../nbs/data/recording.ipynb #d4cb6f49
+# %% ../../nbs/data/recording.ipynb #905be026
 def concat(parts: list[Any], dim: str) -> Any:
     """Join labelled results along a new dimension, padding with NaN where their labels differ."""
     if isinstance(parts[0], xr.Dataset):
         seen = {name: part[name] for part in parts for name in part.data_vars}
-        parts = [
-            part.assign(
-                {name: xr.full_like(seen[name], np.nan, float) for name in seen if name not in part}
-            )
-            for part in parts
-        ]
+        lacking = {name for name in seen if any(name not in part for part in parts)}
+        blank = {name: xr.full_like(seen[name], np.nan, float) for name in seen if name in lacking}
+        parts = [part.assign({n: blank[n] for n in blank if n not in part}) for part in parts]
     for name in parts[0].indexes:
         indexes = [part.indexes[name] for part in parts]
         if all(index.equals(indexes[0]) for index in indexes):
             continue
-        if len({index.dtype.kind in "biuf" for index in indexes}) > 1:
+        if len({index.dtype.kind in "biuf" for index in indexes}) > 1:  # numbers and text
             parts = [part.assign_coords({name: part[name].astype(str)}) for part in parts]
         union = np.array(list(dict.fromkeys(v for part in parts for v in part[name].values)))
         union = np.sort(union) if union.dtype.kind in "iufmM" else union
@@ -235,8 +241,8 @@ def assemble(data: Trajectories, parts: list[Any]) -> Any:
     """Join one result for each of `recordings(data)` along the extra dimensions."""
     grid = data._grid
     taken = {*parts[0].coords, *parts[0].dims, *getattr(parts[0], "data_vars", ())}
-    for name in taken & {*grid.dims, *grid.coords}:
-        raise InputError(f"Your label {name!r} clashes with a name in the result; rename it.")
+    if clashes := list(taken & {*grid.dims, *grid.coords}):
+        raise InputError(f"Your label {clashes[0]!r} clashes with a name in the result; rename it.")
     for dim, size in reversed(list(grid.sizes.items())):
         parts = [concat(parts[i : i + size], str(dim)) for i in range(0, len(parts), size)]
     return parts[0].assign_coords(grid.coords)

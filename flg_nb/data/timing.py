@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Span', 'step_index', 'keep_rows', 'align_to', 'crop_to', 'bin_steps', 'label_windows', 'label_events']
 
-# %% ../../nbs/data/timing.ipynb #c8f86075
+# %% ../../nbs/data/timing.ipynb #9d88f326
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +22,9 @@ from .arrays import Store, block_slices
 from .labels import read_clock
 from .recording import STRETCH, Recording
 
-# %% ../../nbs/data/timing.ipynb #5f84ac5f
+# %% ../../nbs/data/timing.ipynb #ac680c86
 Span = tuple[float | None, float | None] | str
+_NUDGE = 1e-4  # of a step, so that rounding cannot move a step across an end
 
 
 def _clock(recording: Recording) -> Array:
@@ -31,39 +33,43 @@ def _clock(recording: Recording) -> Array:
         tick, _ = read_clock(stamps, recording.trial, recording.step)
     if tick is None:
         return recording.step * dt
-    if stamps.dtype.kind in "mM":
-        first = stamps[np.searchsorted(recording.trial, recording.trial)]
-        stamps = (stamps - first if stamps.dtype.kind == "M" else stamps) / np.timedelta64(1, "s")
-    return stamps * (1.0 if abs(dt / tick - 1) < 0.05 else dt / tick)
+    if stamps.dtype.kind == "M":
+        stamps = stamps - stamps[recording.first_rows()]
+    if stamps.dtype.kind == "m":
+        stamps = stamps / np.timedelta64(1, "s")
+    same_unit = abs(dt / tick - 1) < 0.05
+    return stamps * (1.0 if same_unit else dt / tick)
 
 
 def step_index(recording: Recording) -> Array:
     """For each state, the step that it shares with the simultaneous states of other trials."""
     clock = _clock(recording) / (recording.dt or 1.0)
-    starts = np.searchsorted(recording.trial, recording.trial)
-    ends = np.searchsorted(recording.trial, recording.trial, "right") - 1
-    first, last = clock[np.unique(starts)], clock[np.unique(ends)]
-    if (np.sort(first)[1:] > np.sort(last)[:-1]).all():  # one clock runs on through the trials
+    starts = np.unique(recording.first_rows())
+    ends = np.append(starts[1:], len(clock)) - 1
+    if (np.sort(clock[starts])[1:] > np.sort(clock[ends])[:-1]).all():  # no two trials overlap
         return recording.step
-    return np.floor(clock + 1e-3).astype(int)
+    return np.floor(clock + 1e-3).astype(int)  # a time rounded down a little keeps its step
 
-
-def _ends(name: str, span: Any) -> list[float | None]:
-    try:
-        parts = span.split(":") if isinstance(span, str) else span
-        start, stop = (None if end is None or end == "" else float(end) for end in parts)
-        if (-np.inf if start is None else start) < (np.inf if stop is None else stop):
-            return [None if end is None or np.isinf(end) else end for end in (start, stop)]
-    except (TypeError, ValueError):
-        pass
+# %% ../../nbs/data/timing.ipynb #8c8eec42
+def _ends(name: str, span: Any) -> tuple[float, float]:
+    """The start and stop of `span`; an open end is infinite."""
+    with suppress(TypeError, ValueError):
+        start, stop = span.split(":") if isinstance(span, str) else span
+        start = -np.inf if start in (None, "") else float(start)
+        stop = np.inf if stop in (None, "") else float(stop)
+        if start < stop:
+            return start, stop
     raise InputError(f"{name} must be (start, stop) or START:STOP, start first, not {span!r}.")
 
 
+def _for_history(name: str, span: Any) -> list[float | None]:
+    return [None if np.isinf(end) else end for end in _ends(name, span)]  # JSON has no infinity
+
+
 def _within(recording: Recording, name: str, span: Any) -> Array:
-    (start, stop), clock, dt = _ends(name, span), _clock(recording), recording.dt or 1.0
-    nudged = clock + 1e-4 * dt  # so that rounding cannot move a step across an end
-    inside = nudged >= (-np.inf if start is None else start)
-    inside &= nudged < (np.inf if stop is None else stop)
+    start, stop = _ends(name, span)
+    clock, dt = _clock(recording), recording.dt or 1.0
+    inside = (start <= clock + _NUDGE * dt) & (clock + _NUDGE * dt < stop)
     if not inside.any():
         raise InputError(
             f"{name} is {span!r}, but time runs from {clock.min():g} to {clock.max():g}. "
@@ -71,7 +77,7 @@ def _within(recording: Recording, name: str, span: Any) -> Array:
         )
     return inside
 
-# %% ../../nbs/data/timing.ipynb #e479c517
+# %% ../../nbs/data/timing.ipynb #18313ca1
 def keep_rows(recording: Recording, rows: Array) -> Recording:
     """The recording of just these states, each in its place."""
     return replace(
@@ -86,21 +92,19 @@ def keep_rows(recording: Recording, rows: Array) -> Recording:
 
 def _renumbered(recording: Recording) -> Recording:
     """The same states, with the steps of each trial counted from its first one."""
-    first = np.searchsorted(recording.trial, recording.trial)
-    step, position = recording.step - recording.step[first], recording.position
-    after = np.searchsorted(position, recording.unobserved).clip(max=len(position) - 1)
-    between = (position[after - 1] < recording.unobserved) & (
-        recording.unobserved < position[after]
-    )
-    between &= recording.trial[after - 1] == recording.trial[after]
-    unobserved = recording.unobserved[between]
+    step = recording.step - recording.step[recording.first_rows()]
+    position, lost = recording.position, recording.unobserved
+    after = np.searchsorted(position, lost).clip(max=len(position) - 1)
+    between_states = (position[after - 1] < lost) & (lost < position[after])
+    in_one_trial = recording.trial[after - 1] == recording.trial[after]
+    unobserved = lost[between_states & in_one_trial]
     return replace(recording, step=step, n_steps=int(step.max()) + 1, unobserved=unobserved)
 
-# %% ../../nbs/data/timing.ipynb #2cd22f8e
+# %% ../../nbs/data/timing.ipynb #79821015
 def _event(recording: Recording, name: str) -> Array:
     """When the event happens, on the clock as it now stands."""
     times = recording.label(name)
-    first = times[np.searchsorted(recording.trial, recording.trial)]
+    first = times[recording.first_rows()]
     if times.dtype.kind not in "iuf" or not np.array_equal(times, first, equal_nan=True):
         raise InputError(f"An event is one time for each trial, which the label {name!r} is not.")
     aligned = [entry["event"] for entry in recording.history if entry["step"] == "align"]
@@ -116,7 +120,7 @@ def align_to(recording: Recording, name: str) -> Recording:
             f"{name!r} never lies within the trials, which run from {clock.min():g} to "
             f"{clock.max():g}. Times are in the unit of dt, which is {recording.dt or 1:g}."
         )
-    result = replace(recording, labels={**recording.labels, "time": (clock - event).round(12)})
+    result = recording.with_labels({"time": (clock - event).round(12)})
     if lost := len(np.unique(recording.trial[~known])):
         warn("unaligned", f"{lost} trials have no {name!r}, and are left out.", DataWarning, lost)
         result = _renumbered(replace(keep_rows(result, known), branches={}))
@@ -125,12 +129,12 @@ def align_to(recording: Recording, name: str) -> Recording:
 
 def crop_to(recording: Recording, span: Span) -> Recording:
     """Keep the states within `span`."""
-    inside = _within(recording, "crop", span)
-    timed = replace(recording, labels={**recording.labels, "time": _clock(recording).round(12)})
+    inside, ends = _within(recording, "crop", span), _for_history("crop", span)
+    timed = recording.with_labels({"time": _clock(recording).round(12)})
     cropped = _renumbered(keep_rows(timed, inside))
-    return cropped.noting("crop", span=_ends("crop", span), steps_left_out=int((~inside).sum()))
+    return cropped.noting("crop", span=ends, steps_left_out=int((~inside).sum()))
 
-# %% ../../nbs/data/timing.ipynb #d71ac395
+# %% ../../nbs/data/timing.ipynb #974b8a24
 def bin_steps(recording: Recording, width: float) -> Recording:
     """Sum the states in whole bins of this width."""
     dt = recording.dt or 1.0
@@ -138,12 +142,12 @@ def bin_steps(recording: Recording, width: float) -> Recording:
     if not size or abs(size * dt / width - 1) > 1e-3:
         raise InputError(f"bin_width={width:g} must be a whole multiple of dt, which is {dt:g}.")
     every = np.union1d(recording.position, recording.unobserved)
-    origin = every[np.searchsorted(every, every // STRETCH * STRETCH)]
-    bins = every // STRETCH * STRETCH + (every - origin) // size
-    spanned, count = np.unique(bins, return_counts=True)
-    seen = bins[np.searchsorted(every, recording.position)]
-    position, first, filled = np.unique(seen, return_index=True, return_counts=True)
-    position, first = position[filled == size], first[filled == size]
+    stretch = every // STRETCH * STRETCH
+    bins = stretch + (every - every[np.searchsorted(every, stretch)]) // size  # as new positions
+    all_bins, n_steps = np.unique(bins, return_counts=True)
+    bin_of_state = bins[np.searchsorted(every, recording.position)]
+    position, first, n_observed = np.unique(bin_of_state, return_index=True, return_counts=True)
+    position, first = position[n_observed == size], first[n_observed == size]
     if not len(first):
         raise InputError(f"No trial fills a bin: bin_width={width:g} is {size} steps of dt={dt:g}.")
     states = recording.states
@@ -151,7 +155,7 @@ def bin_steps(recording: Recording, width: float) -> Recording:
     sums = []
     for part in block_slices(len(first), states.n_units):
         sums.append(sum(states.read(first[part] + offset) for offset in range(size)))
-    timed = replace(recording, labels={**recording.labels, "time": _clock(recording).round(12)})
+    timed = recording.with_labels({"time": _clock(recording).round(12)})
     binned = replace(
         keep_rows(timed, first),
         states=Store(np.concatenate(sums)),
@@ -159,15 +163,15 @@ def bin_steps(recording: Recording, width: float) -> Recording:
         position=position,
         n_steps=int(recording.step[first].max()) // size + 1,
         dt=float(f"{size * dt:.12g}"),
-        unobserved=np.setdiff1d(spanned[count == size], position),
+        unobserved=np.setdiff1d(all_bins[n_steps == size], position),
     )
     return binned.noting("bin", width=binned.dt, steps_left_out=states.n_rows - size * len(first))
 
-# %% ../../nbs/data/timing.ipynb #7591fbb0
+# %% ../../nbs/data/timing.ipynb #ab334151
 def _labelled(recording: Recording, name: str, values: Array) -> Recording:
     if name in recording.labels:
         raise InputError(f"The data already have a label {name!r}, which this would replace.")
-    return replace(recording, labels={**recording.labels, name: values.astype(str)})
+    return recording.with_labels({name: values.astype(str)})
 
 
 def label_windows(recording: Recording, windows: Mapping[str, Span]) -> Recording:
@@ -182,14 +186,14 @@ def label_windows(recording: Recording, windows: Mapping[str, Span]) -> Recordin
         if (taken := names[inside & (names != "")]).size:
             raise InputError(f"The windows {taken[0]!r} and {name!r} overlap.")
         names[inside] = str(name)
-    spans = {str(name): _ends(name, span) for name, span in windows.items()}
+    spans = {str(name): _for_history(name, span) for name, span in windows.items()}
     return _labelled(recording, "window", names).noting("windows", spans=spans)
 
 
 def label_events(recording: Recording, events: Any) -> Recording:
     """Add the label `epoch`: the latest of `events` to have passed, or `start`."""
     names = as_names(events, list(recording.labels))
-    clock = _clock(recording) + 1e-4 * (recording.dt or 1.0)
+    clock = _clock(recording) + _NUDGE * (recording.dt or 1.0)
     epoch, latest = np.full(len(clock), "start", dtype=object), np.full(len(clock), -np.inf)
     for name in names:
         times = _event(recording, name)

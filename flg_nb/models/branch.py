@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sampler', 'branch']
 
-# %% ../../nbs/models/branch.ipynb #a54116af
+# %% ../../nbs/models/branch.ipynb #c91b1a5d
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ import numpy as np
 
 from ..core.checks import check_choice, check_count, entry_point
 from ..core.errors import DataWarning, InputError, warn
+from ..core.memory import check_memory
 from ..core.types import Array
 from ..data.arrays import as_numbers, to_numpy
 from ..data.pairs import pair_rows
@@ -52,7 +53,7 @@ def _choices(values: Any, probabilities: Any, shape: tuple[int, ...]) -> _Choice
         )
     return _Choices(values[chance > 0], chance[chance > 0] / chance.sum())
 
-# %% ../../nbs/models/branch.ipynb #6170c528
+# %% ../../nbs/models/branch.ipynb #99816cc4
 def _laws(next_inputs: Any, probabilities: Any, inputs: Array) -> dict[int, _Choices | Sampler]:
     """The law of the input at each step where it is random."""
     steps = range(inputs.shape[1])
@@ -61,11 +62,9 @@ def _laws(next_inputs: Any, probabilities: Any, inputs: Array) -> dict[int, _Cho
         if not isinstance(step, Integral) or step not in steps:
             raise InputError(f"next_inputs has the key {step!r}; the steps are 0 to {steps[-1]}.")
     finite = [step for step, law in by_step.items() if not callable(law)]
-    chances = (
-        probabilities
-        if isinstance(probabilities, Mapping)
-        else dict.fromkeys(finite, probabilities)
-    )
+    chances = probabilities
+    if not isinstance(chances, Mapping):
+        chances = dict.fromkeys(finite, probabilities)
     if probabilities is not None and (not finite or set(chances) - set(finite)):
         raise InputError("probabilities go with a set of choices, not a sampler or a fixed step.")
     return {
@@ -78,8 +77,9 @@ def _check_support(laws: Mapping[int, Any], inputs: Array, valid: Array) -> None
     """A recorded input that the law rules out usually means a step miscounted by one."""
     slack = 1e-2 if inputs.dtype.kind == "f" else 0  # choices may be rounded to half precision
     for step, law in laws.items():
-        seen = inputs[valid[:, step], step][:32] if step and isinstance(law, _Choices) else []
-        for one in seen:
+        if step == 0 or callable(law):  # no branch reads input 0
+            continue
+        for one in inputs[valid[:, step], step][:32]:  # a miscount shows within a few trials
             close = np.isclose(law.values, one, rtol=slack, atol=1e-6).reshape(len(law.values), -1)
             if not close.all(axis=1).any():
                 message = (
@@ -88,27 +88,33 @@ def _check_support(laws: Mapping[int, Any], inputs: Array, valid: Array) -> None
                 )
                 return warn("support", message, DataWarning)
 
-# %% ../../nbs/models/branch.ipynb #3de6f963
+# %% ../../nbs/models/branch.ipynb #8f0e165a
 @dataclass(frozen=True, eq=False)
 class _Plan:
     """The branches of the sources at one step."""
 
     step: int
+    source: Array  # rows of the recording
     laws: list[Any]  # of the next inputs; None where the recorded one stays
-    count: int
+    count: int  # branches a source
     sampled: bool
 
 
-def _plan(laws: Mapping[int, Any], step: int, lag: int, limit: int, draws: int) -> _Plan:
-    ahead = [laws.get(later) for later in range(step + 1, step + lag + 1)]
-    count = math.prod(len(law.values) for law in ahead if isinstance(law, _Choices))
-    sampled = count > limit or any(callable(law) for law in ahead)
-    return _Plan(step, ahead, draws if sampled else count, sampled)
+def _plans(one: Recording, laws: dict[int, Any], lag: int, limit: int, draws: int) -> list[_Plan]:
+    source, plans = pair_rows(one, lag)[0], []
+    for step in np.unique(one.step[source]).tolist():
+        ahead = [laws.get(later) for later in range(step + 1, step + lag + 1)]
+        count = math.prod(len(law.values) for law in ahead if isinstance(law, _Choices))
+        sampled = count > limit or any(callable(law) for law in ahead)
+        here = source[one.step[source] == step]
+        plans.append(_Plan(step, here, ahead, draws if sampled else count, sampled))
+    return plans
 
-
+# %% ../../nbs/models/branch.ipynb #697215e1
 def _fill(plan: _Plan, future: Array, which: Array, rng: np.random.Generator) -> Array:
     """Write the inputs of branches number `which` into `future`; return their probabilities."""
-    probability, stride = np.full(len(which), 1 / plan.count if plan.sampled else 1.0), plan.count
+    probability = np.full(len(which), 1 / plan.count if plan.sampled else 1.0)
+    stride = plan.count  # the digits of a branch's number are its choices, one digit a step
     for offset, law in enumerate(plan.laws):
         if law is None:
             continue
@@ -132,20 +138,21 @@ def _fill(plan: _Plan, future: Array, which: Array, rng: np.random.Generator) ->
             )
     return probability
 
-# %% ../../nbs/models/branch.ipynb #56de924b
+# %% ../../nbs/models/branch.ipynb #bdb216d0
 _BATCH_VALUES = 2**21
+_ByLayer = dict[Any, Branches]
 
 
-def _check_memory(n_rows: int, row_bytes: int) -> None:
-    import psutil
+def _one_state(run: Any, state: str) -> dict[Any, Array]:
+    """An observed state of each layer, for its size and type."""
+    return {at: observe([p[0, 0] for p in trace.parts], state) for at, trace in run.traces.items()}
 
-    needed, free = n_rows * row_bytes, psutil.virtual_memory().available
-    if needed > free / 2:
-        raise InputError(
-            f"{n_rows:,} branches would take {needed / 1e9:,.1f} GB, over half of the "
-            f"{free / 1e9:.1f} GB that is free. Use fewer trials, lags or layers, "
-            "or lower max_branches and draws."
-        )
+
+def _check_size(run: Any, plans: Mapping[int, list[_Plan]], state: str) -> None:
+    n_rows = sum(plan.count * len(plan.source) for lag in plans for plan in plans[lag])
+    row_bytes = 25 + sum(row.nbytes for row in _one_state(run, state).values())  # 25 to index it
+    advice = "Use fewer trials, lags or layers, or lower max_branches and draws."
+    check_memory(f"{n_rows:,} branches", [n_rows], row_bytes, advice)
 
 
 def _check_run(run: Any) -> None:
@@ -163,71 +170,43 @@ def _check_run(run: Any) -> None:
             )
 
 
-def _is_noisy(run: Any, one: Recording, source: Array) -> bool:
+def _is_noisy(run: Any, one: Recording, lag: int) -> bool:
     """Whether the same state and input lead to two places."""
-    import torch
-
+    source = pair_rows(one, lag)[0]
     step = int(one.step[source[0]])
-    trial = torch.from_numpy(one.trial[source[one.step[source] == step]][:64])
-    future = run.inputs[trial, step + 1 : step + 2]
-    first, second = (sum(run.resume(trial, step, future).values(), ()) for _ in range(2))
-    return not all(map(torch.equal, first, second))
+    trial = one.trial[source[one.step[source] == step]][:64]
+    future = to_numpy(run.inputs[trial, step + 1 : step + 2])
+    once, again = run.resume(trial, step, future), run.resume(trial, step, future)
+    return not all(a.equal(b) for at in once for a, b in zip(once[at], again[at], strict=True))
 
-# %% ../../nbs/models/branch.ipynb #a24422a0
-def _grow(
-    run: Any, one: Recording, source: Array, plans: Mapping[int, _Plan], state: str, seed: list[int]
-) -> dict[Any, Branches]:
-    import torch
-
-    counts = np.array([plans[step].count for step in one.step[source]])
-    rows, starts, inputs = np.repeat(source, counts), counts.cumsum() - counts, to_numpy(run.inputs)
-    probability, sampled = np.empty(len(rows)), np.empty(len(rows), bool)
-    blank = {at: observe([p[0, 0] for p in trace.parts], state) for at, trace in run.traces.items()}
-    ends = {at: np.empty((len(rows), len(like)), like.dtype) for at, like in blank.items()}
+# %% ../../nbs/models/branch.ipynb #0781fa15
+def _grow(run: Any, one: Recording, plans: list[_Plan], state: str, seed: int) -> _ByLayer:
+    """The branches of every layer, at the lag of `plans`."""
+    counts = np.zeros(len(one.step), int)
+    for plan in plans:
+        counts[plan.source] = plan.count
+    source, starts = np.repeat(np.arange(len(counts)), counts), counts.cumsum() - counts
+    probability, sampled = np.empty(len(source)), np.empty(len(source), bool)
+    like = _one_state(run, state)
+    ends = {at: np.empty((len(source), like[at].size), like[at].dtype) for at in like}
+    inputs, lag = to_numpy(run.inputs), len(plans[0].laws)
     width = inputs[0, 0].size + sum(p.shape[2] for t in run.traces.values() for p in t.parts)
-    for step, plan in plans.items():
-        rng, lag = np.random.default_rng([*seed, step]), len(plan.laws)
-        places = (starts[one.step[source] == step, None] + np.arange(plan.count)).ravel()
-        size = max(1, _BATCH_VALUES // (width * (inputs.shape[1] if run.replays else lag)))
-        for start in range(0, len(places), size):
-            batch = places[start : start + size]
-            trial = one.trial[rows[batch]]
+    batch_size = max(1, _BATCH_VALUES // (width * (inputs.shape[1] if run.replays else lag)))
+    for plan in plans:
+        step, rng = plan.step, np.random.default_rng([seed, lag, plan.step])
+        rows = (starts[plan.source, None] + np.arange(plan.count)).ravel()
+        for start in range(0, len(rows), batch_size):
+            batch = rows[start : start + batch_size]
+            trial, which = one.trial[source[batch]], batch - starts[source[batch]]
             future = inputs[trial, step + 1 : step + 1 + lag]
-            which = (start + np.arange(len(batch))) % plan.count
             probability[batch], sampled[batch] = _fill(plan, future, which, rng), plan.sampled
-            later = run.resume(
-                torch.from_numpy(trial), step, torch.from_numpy(future).to(run.inputs)
-            )
-            for at, parts in later.items():
+            for at, parts in run.resume(trial, step, future).items():
                 ends[at][batch] = observe(parts, state)
                 if not np.isfinite(ends[at][batch]).all():
                     raise InputError(f"A branch from step {step} is not finite. Check next_inputs.")
-    return {at: Branches(rows, end, probability, sampled) for at, end in ends.items()}
+    return {at: Branches(source, end, probability, sampled) for at, end in ends.items()}
 
-# %% ../../nbs/models/branch.ipynb #9132e3a8
-def _branches(
-    run: Any,
-    one: Recording,
-    laws: Any,
-    lags: list[int],
-    state: str,
-    limit: int,
-    draws: int,
-    seed: int,
-) -> dict[int, dict[Any, Branches]]:
-    """For each lag, the branches of every layer."""
-    sources = {lag: pair_rows(one, lag)[0] for lag in lags}
-    limit = 0 if _is_noisy(run, one, sources[lags[0]]) else limit
-    plans, n_rows = {}, 0
-    for lag, source in sources.items():
-        steps, counts = (part.tolist() for part in np.unique(one.step[source], return_counts=True))
-        plans[lag] = {step: _plan(laws, step, lag, limit, draws) for step in steps}
-        n_rows += sum(plans[lag][step].count * n for step, n in zip(steps, counts, strict=True))
-    observed = [observe([p[0, 0] for p in trace.parts], state) for trace in run.traces.values()]
-    _check_memory(n_rows, 25 + sum(row.nbytes for row in observed))
-    return {lag: _grow(run, one, sources[lag], plans[lag], state, [seed, lag]) for lag in lags}
-
-# %% ../../nbs/models/branch.ipynb #8bb16237
+# %% ../../nbs/models/branch.ipynb #98d92b0b
 @entry_point
 def branch(
     module: Any,
@@ -270,17 +249,21 @@ def branch(
     from flg_nb.models.record_steps import borrowed
 
     check_choice("state", state, ["h", "c", "hc"])
-    lags = [
-        check_count("lag", one) for one in np.array(lag, dtype=object).ravel().tolist() or [lag]
-    ]
-    limit, draws = check_count("max_branches", max_branches), check_count("draws", draws, 2)
-    with borrowed(module, seed := check_count("random_state", random_state, 0)):
+    given_lags = np.array(lag, dtype=object).ravel().tolist() or [lag]  # an empty list is refused
+    lags = [check_count("lag", one) for one in given_lags]
+    limit, draws = check_count("max_branches", max_branches), check_count("draws", draws, least=2)
+    seed = check_count("random_state", random_state, least=0)
+    with borrowed(module, seed):
         done = run(module, inputs, layers, initial, batch_first, lengths, mask)
         _check_run(done)
-        found, given = to_recordings(done.traces, state, dt, coords), to_numpy(done.inputs)
-        first, laws = next(iter(found)), _laws(next_inputs, probabilities, given)
-        _check_support(laws, given, to_numpy(done.traces[first].valid))
-        grown = _branches(done, found[first], laws, lags, state, limit, draws, seed)
+        found = to_recordings(done.traces, state, dt, coords)
+        at, one = next(iter(found.items()))  # every layer has the same trials and steps
+        laws = _laws(next_inputs, probabilities, to_numpy(done.inputs))
+        _check_support(laws, to_numpy(done.inputs), to_numpy(done.traces[at].valid))
+        limit = 0 if _is_noisy(done, one, lags[0]) else limit  # noise cannot be enumerated
+        plans = {lag: _plans(one, laws, lag, limit, draws) for lag in lags}
+        _check_size(done, plans, state)
+        grown = {lag: _grow(done, one, plans[lag], state, seed) for lag in lags}
     for at, one in found.items():
         sampled = [lag for lag in grown if grown[lag][at].sampled.any()]
         one = one.noting("branch", lags=lags, sampled_lags=sampled, draws=draws, random_state=seed)

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['observe', 'to_recordings', 'lay_out', 'record']
 
-# %% ../../nbs/models/record.ipynb #37d423b4
+# %% ../../nbs/models/record.ipynb #5b26b37a
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,45 +16,37 @@ from ..core.checks import check_choice, check_count, entry_point
 from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import to_numpy
-from ..data.labels import per_state
-from flg_nb.data.recording import (
-    STRETCH,
-    Recording,
-    Trajectories,
-    from_recordings,
-    recordings,
-    stack,
-)
-from ..data.trajectories import trajectories
+from ..data.convert import from_arrays
+from ..data.labels import Coords, Shape, per_state
+from ..data.recording import Recording, Trajectories, from_recordings, recordings, stack
 
-# %% ../../nbs/models/record.ipynb #acaf838f
-@dataclass(frozen=True, eq=False)
+# %% ../../nbs/models/record.ipynb #b9b00be3
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Backward(Recording):
     """A recording whose step `s` of trial `i` read the input `mirror[i] - s`."""
 
-    mirror: Array = field(default_factory=lambda: np.zeros(0, int))
-    shape: tuple[int, int] = (0, 0)  # of the inputs; cropping or binning makes a new time axis
+    mirror: Array
+    shape: Shape  # of the inputs; cropping or binning makes a new time axis
 
-    def spread(self, name: str, spec: Any) -> Array:
+    def per_state(self, name: str, spec: Any) -> Array:
         if self.shape != (len(self.trial_names), self.n_steps):
-            return super().spread(name, spec)
+            return super().per_state(name, spec)
         return per_state(name, spec, self.trial, self.mirror[self.trial] - self.step, self.shape)
 
 
 def _turned(one: Recording) -> Recording:
-    first = np.searchsorted(one.trial, one.trial)
-    last = np.searchsorted(one.trial, one.trial, "right") - 1
-    rows = first + last - np.arange(len(one.trial))
+    first, last = one.first_rows(), np.searchsorted(one.trial, one.trial, "right") - 1
+    rows = first + last - np.arange(len(one.trial))  # each trial from its end to its start
     mirror = np.zeros(len(one.trial_names), int)
     mirror[one.trial] = one.step[first] + one.step[last]
-    step, stretch = mirror[one.trial] - one.step[rows], one.position // STRETCH
+    step = mirror[one.trial] - one.step[rows]
+    position = one.position[first] + one.position[last] - one.position[rows]
     labels = {name: values[rows] for name, values in one.labels.items()}
     labels["time"] = step if np.array_equal(one.labels["time"], one.step) else one.labels["time"]
-    position = (stretch[first] + stretch[last] - stretch[rows]) * STRETCH + step
     turned = replace(one, states=one.states.keep(rows), step=step, position=position, labels=labels)
     return _Backward(**vars(turned), mirror=mirror, shape=(len(mirror), one.n_steps))
 
-# %% ../../nbs/models/record.ipynb #155a8cdc
+# %% ../../nbs/models/record.ipynb #214dd4ea
 def observe(parts: Sequence[Any], state: str) -> Array:
     """The part of a network's state that `state` names, units last."""
     if state != "h" and len(parts) < 2:
@@ -63,28 +55,32 @@ def observe(parts: Sequence[Any], state: str) -> Array:
 
 
 def to_recordings(
-    traces: Mapping[Any, Any], state: str, dt: float | None, coords: Mapping[str, Any] | None
+    traces: Mapping[Any, Any], state: str, dt: float | None, coords: Coords | None
 ) -> dict[Any, Recording]:
     """One recording for each (layer, direction) of a run."""
     found = {}
     for (layer, direction), trace in traces.items():
-        values, valid, labels = observe(trace.parts, state), to_numpy(trace.valid), {}
-        for trial, step in np.argwhere(valid & ~np.isfinite(values).all(axis=2))[:1]:
+        values, valid = observe(trace.parts, state), to_numpy(trace.valid)
+        broken = valid & ~np.isfinite(values).all(axis=2)
+        if broken.any():
+            trial, step = np.argwhere(broken)[0]
             raise InputError(
                 f"The network's state is not finite at trial {trial}, time {step}. Check its "
                 "weights and inputs; if that step is padding, pass lengths= or mask=."
             )
+        labels = dict(coords or {})
         if state == "hc":
-            sizes = zip("hc", (part.shape[2] for part in trace.parts), strict=False)
-            labels["unit"] = np.array([f"{name}{i}" for name, size in sizes for i in range(size)])
-        data = trajectories(values, mask=valid, dt=dt, coords={**labels, **(coords or {})})
+            h_size, c_size = trace.parts[0].shape[2], trace.parts[1].shape[2]
+            units = [f"h{i}" for i in range(h_size)] + [f"c{i}" for i in range(c_size)]
+            labels.setdefault("unit", units)
+        data = from_arrays(values, mask=valid, dt=dt, coords=labels)
         one = recordings(data)[0].noting("record", state=state)
         if (layer, "backward") in traces:
-            one = replace(one, labels={**one.labels, "input_step": one.step})
+            one = one.with_labels({"input_step": one.step})
         found[layer, direction] = _turned(one) if direction == "backward" else one
     return found
 
-
+# %% ../../nbs/models/record.ipynb #b3deadd8
 def lay_out(found: Mapping[Any, Recording]) -> Trajectories:
     """Put recordings on `layer` and `direction`, where there is more than one of either."""
     layers: dict[Any, dict[str, Trajectories]] = {}
@@ -92,10 +88,9 @@ def lay_out(found: Mapping[Any, Recording]) -> Trajectories:
         layers.setdefault(layer, {})[direction] = from_recordings([one])
     if len({len(ways) for ways in layers.values()}) > 1:
         raise InputError("Only some layers are bidirectional. Record each kind apart with layers=.")
-    rows = {
-        layer: stack(ways, "direction") if len(ways) > 1 else ways["forward"]
-        for layer, ways in layers.items()
-    }
+    rows = {}
+    for layer, ways in layers.items():
+        rows[layer] = stack(ways, "direction") if len(ways) > 1 else ways["forward"]
     return stack(rows, "layer") if len(rows) > 1 else next(iter(rows.values()))
 
 # %% ../../nbs/models/record.ipynb #86a16632

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_layers', 'Trace', 'unpack', 'agree', 'listen']
 
-# %% ../../nbs/models/record_hooks.ipynb #50737500
+# %% ../../nbs/models/record_hooks.ipynb #17c5cbd5
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from ..core.checks import check_choice
 from ..core.errors import InputError
-from .record_steps import Place, State, first_states, run_layers
+from .record_steps import ONLY, Place, State, first_states, run_layers
 
 # %% ../../nbs/models/record_hooks.ipynb #56e3c884
 def choose_layers(model: nn.Module, layers: str | Sequence[str] | None) -> dict[str, nn.Module]:
@@ -71,31 +71,31 @@ def agree(ours: Tensor, theirs: Tensor) -> bool:
     slack = max(1e-2, 16 * torch.finfo(theirs.dtype).eps) * theirs.nan_to_num().abs().max()
     return ours.shape == theirs.shape and not ((ours - theirs).abs() > slack).any()
 
-# %% ../../nbs/models/record_hooks.ipynb #4e84535c
-def _recurrent_call(
-    name: str, rnn: nn.RNNBase, given: list[Any], output: Any
-) -> dict[Place, Trace]:
+# %% ../../nbs/models/record_hooks.ipynb #2b8f3851
+def _layer_call(name: str, rnn: nn.RNNBase, given: list[Any], output: Any) -> dict[Place, Trace]:
     refusal = InputError(
         f"Stepping {name or 'this layer'} by torch's equations does not give what it returned: it "
         "has its own forward, or is chaotic. Wrap it in a step function and record that."
     )
-    sequences = [given[0], output[0] if isinstance(output, tuple) else output]
-    if not all(isinstance(item, Tensor | PackedSequence) for item in sequences):
+    fed, initial = given[0], given[1] if len(given) > 1 else None
+    returned = output[0] if isinstance(output, tuple) else output
+    if not all(isinstance(item, Tensor | PackedSequence) for item in (fed, returned)):
         raise refusal
-    alone = isinstance(given[0], Tensor) and given[0].ndim == 2
-    (inputs, valid), (theirs, _) = (
-        unpack(item[None] if alone else item, alone or rnn.batch_first) for item in sequences
-    )
+    batch_first = rnn.batch_first
+    if isinstance(fed, Tensor) and fed.ndim == 2:  # one trial, with no batch axis
+        fed, returned, batch_first = fed[None], returned[None], True
+    inputs, valid = unpack(fed, batch_first)
+    theirs, _ = unpack(returned, batch_first)
     if inputs.shape[:2] != theirs.shape[:2] or inputs.shape[2:] != (rnn.input_size,):
         raise refusal
-    states = run_layers(rnn, inputs, valid, first_states(rnn, [*given, None][1], inputs))
+    states = run_layers(rnn, inputs, valid, first_states(rnn, initial, inputs))
     top = torch.cat([parts[0] for at, parts in states.items() if at[0] == rnn.num_layers - 1], 2)
     if not agree(top[valid], theirs[valid]):
         raise refusal
-    packed = isinstance(given[0], PackedSequence)
+    packed = isinstance(fed, PackedSequence)
     return {place: Trace(parts, valid, packed) for place, parts in states.items()}
 
-
+# %% ../../nbs/models/record_hooks.ipynb #74c913fd
 def _other_call(name: str, module: nn.Module, output: Any, batch_first: bool) -> dict[Place, Trace]:
     outputs = list(output.values()) if isinstance(output, Mapping) else output
     outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
@@ -113,9 +113,9 @@ def _other_call(name: str, module: nn.Module, output: Any, batch_first: bool) ->
             "(trial, unit). Name another in layers=."
         )
     parts = tuple(part.clone() for part in parts)  # later layers may work in place
-    return {(0, "forward"): Trace(parts, unpack(parts[0], True)[1])}
+    return {ONLY: Trace(parts, unpack(parts[0], True)[1])}
 
-# %% ../../nbs/models/record_hooks.ipynb #0b6894f5
+# %% ../../nbs/models/record_hooks.ipynb #e9a69629
 def _joined(name: str, calls: list[Trace]) -> Trace:
     if len(calls) == 1:
         return calls[0]
@@ -137,7 +137,7 @@ def listen(
     def hook(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         if isinstance(module, nn.RNNBase):
             given = [*args, *(kwargs[key] for key in sorted(kwargs, key=lambda key: key == "hx"))]
-            calls[name].append(_recurrent_call(name, module, given, output))
+            calls[name].append(_layer_call(name, module, given, output))
         else:
             calls[name].append(_other_call(name, module, output, batch_first))
 
@@ -147,15 +147,16 @@ def listen(
                 raise InputError("TorchScript cannot be listened to. Pass the original module.")
             hooks.enter_context(module.register_forward_hook(partial(hook, name), with_kwargs=True))
         run()
-    traces = {}
-    for name, heard in calls.items():
-        for depth, direction in heard[0] if heard else ():
-            deep = isinstance(layers[name], nn.RNNBase) and layers[name].num_layers != 1
-            label = depth if len(layers) == 1 else f"{name}.{depth}" if deep else name
-            traces[label, direction] = _joined(name, [call[depth, direction] for call in heard])
-    if not all(calls.values()):
+    if silent := [repr(name) for name in calls if not calls[name]]:
         raise InputError(
-            f"The model never called {', '.join(repr(n) for n in calls if not calls[n])}. "
+            f"The model never called {', '.join(silent)}. "
             "Name the submodules that it does call with layers=."
         )
+    traces = {}
+    for name, heard in calls.items():
+        deep = isinstance(layers[name], nn.RNNBase) and layers[name].num_layers != 1
+        for depth, direction in heard[0]:
+            full_name = f"{name}.{depth}" if deep else name
+            label = depth if len(layers) == 1 else full_name
+            traces[label, direction] = _joined(name, [call[depth, direction] for call in heard])
     return traces
