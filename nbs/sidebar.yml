@@ -32,8 +32,15 @@ website:
           - theory/gaussian_bridge.ipynb
           - theory/finite_bandwidth.ipynb
           - theory/fraction_floor.ipynb
-          - theory/population.ipynb
-      - section: "Figures"
+      - section: "Estimators"
+        contents:
+          - estimators/protocol.ipynb
+          - estimators/dense.ipynb
+          - estimators/neighbors.ipynb
+          - estimators/crossfit.ipynb
+          - estimators/exact.ipynb
+          - analysis/intervals.ipynb
+      - section: "The papers' figures"
         contents:
           - figures/calibration.ipynb
           - figures/affine.ipynb
@@ -46,102 +53,17 @@ website:
           - figures/audit.ipynb
           - figures/mismatches.ipynb
           - figures/published_values.ipynb
-      - section: "Reference: analysis"
-        contents:
-          - analysis/geometry.ipynb
-          - analysis/audit.ipynb
-          - analysis/verdict.ipynb
-          - analysis/compare.ipynb
-          - analysis/robustness.ipynb
-          - analysis/intervals.ipynb
-          - analysis/circulation.ipynb
-          - analysis/planes.ipynb
-          - analysis/contributions.ipynb
-          - analysis/remainder.ipynb
-          - analysis/baselines.ipynb
-          - analysis/estimate.ipynb
-          - analysis/cells.ipynb
-      - section: "Reference: data"
+      - section: "Reference"
         contents:
           - data/trajectories.ipynb
-          - data/recording.ipynb
-          - data/labels.ipynb
-          - data/normalize.ipynb
-          - data/pairs.ipynb
+          - io/load.ipynb
           - data/prepare.ipynb
-          - data/timing.ipynb
           - models/record.ipynb
           - models/branch.ipynb
-          - models/record_steps.ipynb
-          - models/record_hooks.ipynb
-          - models/record_runs.ipynb
-          - io/load.ipynb
-          - io/inspect.ipynb
-          - io/files.ipynb
-          - io/variables.ipynb
-          - io/array_files.ipynb
-          - io/stores.ipynb
-          - io/matlab.ipynb
-          - io/nwb.ipynb
-          - data/tables.ipynb
-          - io/delimited.ipynb
-          - data/columns.ipynb
-          - io/text_values.ipynb
-          - io/contents.ipynb
-          - core/writing.ipynb
-          - data/arrays.ipynb
-          - core/errors.ipynb
-          - core/checks.ipynb
-          - core/types.ipynb
-          - core/names.ipynb
-          - core/memory.ipynb
-          - core/progress.ipynb
-          - core/threads.ipynb
-      - section: "Reference: estimators"
-        contents:
-          - estimators/schema.ipynb
-          - estimators/law.ipynb
-          - estimators/dense.ipynb
-          - estimators/kernel/bandwidth.ipynb
-          - estimators/kernel/tiles.ipynb
-          - estimators/kernel/smoother.ipynb
-          - estimators/neighbors.ipynb
-          - estimators/kernel/approximate.ipynb
-          - estimators/crossfit.ipynb
-          - estimators/learners/ridge.ipynb
-          - estimators/folds.ipynb
-          - estimators/exact.ipynb
-          - estimators/kernel/engine.ipynb
-      - section: "Reference: experiments"
-        contents:
-          - experiments/registry.ipynb
-          - experiments/controlled.ipynb
-          - experiments/case_study.ipynb
-          - experiments/follow_up.ipynb
-          - experiments/published.ipynb
-          - experiments/protocol.ipynb
-          - experiments/tasks.ipynb
-          - experiments/networks.ipynb
-          - experiments/runs.ipynb
-          - experiments/training.ipynb
-          - experiments/sweeps.ipynb
-          - experiments/checkpoints.ipynb
-          - experiments/measure.ipynb
-      - section: "Reference: reporting"
-        contents:
+          - analysis/geometry.ipynb
+          - analysis/audit.ipynb
+          - analysis/compare.ipynb
+          - analysis/circulation.ipynb
+          - analysis/planes.ipynb
           - reporting/cli.ipynb
-          - reporting/arguments.ipynb
-          - reporting/plots.ipynb
-          - reporting/state_space.ipynb
-          - reporting/tables.ipynb
-          - reporting/summary.ipynb
-          - reporting/methods.ipynb
-          - reporting/report.ipynb
-          - reporting/style.ipynb
-          - reporting/entries.ipynb
-          - reporting/canvas.ipynb
-          - reporting/paper/case_figures.ipynb
-          - reporting/paper/case_tables.ipynb
-          - reporting/paper/controlled_figures.ipynb
-          - reporting/paper/experiment_figures.ipynb
-          - reporting/reference.ipynb
+          - reference.ipynb

@@ -1,6 +1,7 @@
 """Which part may import which, and the public signatures that later releases must keep."""
 
 import ast
+import graphlib
 import importlib
 import inspect
 import json
@@ -38,17 +39,96 @@ def imports(source, package=""):
             yield from ((alias.name, "") for alias in node.names if alias.name.startswith("flg_nb"))
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
-def test_imports_flow_one_way(part):
-    for path in (ROOT / "flg_nb" / part).glob("*.py"):
-        for module, name in imports(path.read_text("utf-8"), f"flg_nb.{part}"):
-            if module != "flg_nb" or name not in (
-                "__version__",
-                "" if part == "reporting" else None,
-            ):
-                used = f"{module}.{name}".split(".")[1]
-                assert used in MAY_IMPORT[part] | {part}, f"{path.name} imports {module}.{name}"
-                assert not name.startswith("_"), f"{path.name} imports the private {name}"
+def library():
+    """The source of each exported module, by name."""
+    paths = (path for path in (ROOT / "flg_nb").rglob("*.py") if not path.name.startswith("_"))
+    return {
+        ".".join(p.relative_to(ROOT).with_suffix("").parts): p.read_text("utf-8") for p in paths
+    }
+
+
+def circle(sources):
+    """Modules that import each other in a circle, at any depth of their code; None if none do."""
+    uses = {}
+    for name, source in sources.items():
+        found = list(imports(source, name.rpartition(".")[0]))
+        uses[name] = {*(module for module, _ in found), *map(".".join, found)} & sources.keys()
+    try:
+        graphlib.TopologicalSorter(uses).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+
+
+def test_imports_flow_one_way():
+    for importer, source in library().items():
+        part = importer.split(".")[1]
+        for module, name in imports(source, importer.rpartition(".")[0]):
+            if module == "flg_nb" and (name == "__version__" or part == "reporting"):
+                continue
+            used = f"{module}.{name}".split(".")[1]
+            assert used in MAY_IMPORT[part] | {part}, f"{importer} imports {module}.{name}"
+            assert not name.startswith("_"), f"{importer} imports the private {name}"
+
+
+def test_no_modules_import_each_other():
+    assert circle(library()) is None
+    planted = {"flg_nb.x.a": "from . import b", "flg_nb.x.b": "def f():\n    from .a import g"}
+    assert set(circle(planted)) == set(planted)
+
+
+RELEASED_HOMES = {
+    "data.branch": "branch",
+    "data.errors": "InputError FlgWarning DataWarning SmoothingWarning SupportWarning",
+    "data.inspect": "inspect",
+    "data.load": "load",
+    "data.prepare": "prepare",
+    "data.record": "record",
+    "data.recording": "Trajectories",
+    "data.trajectories": "pairs trajectories",
+    "estimators.law": "TransportLaw transport_law",
+    "analysis.audit": "audit",
+    "analysis.baselines": "baselines",
+    "analysis.circulation": "circulation_test",
+    "analysis.compare": "compare",
+    "analysis.contributions": "contributions",
+    "analysis.geometry": "geometry",
+    "analysis.planes": "planes",
+    "analysis.remainder": "probe remainder",
+    "theory.currents": "current",
+    "theory.finite_bandwidth": "smoothed_geometry",
+    "theory.linear_gaussian": "true_geometry",
+    "theory.oscillator": "Oscillator",
+    "theory.small_lag": "ornstein_uhlenbeck",
+    "theory.systems": "LinearGaussian cyclic_shift frozen_cloud random_walk rotation white_noise",
+    "experiments.controlled": "affine calibration stability",
+    "experiments.measure": "branched_states recorded_states tabulate",
+    "experiments.protocol": "example_networks shipped_networks",
+    "experiments.published": "EXPERIMENTS published_values",
+    "experiments.registry": "beside_published reproduce",
+    "experiments.runs": "Run",
+    "experiments.sweeps": "sweep",
+    "experiments.tasks": "Batch RepeatCopy",
+    "experiments.training": "Trained train",
+    "reporting.case_tables": "claims_table paper_table",
+    "reporting.experiment_figures": "plot_experiment",
+    "reporting.methods": "methods_paragraph",
+    "reporting.plots": "plot_audit plot_comparison plot_decomposition plot_profile",
+    "reporting.report": "plot_summary to_html",
+    "reporting.state_space": "plot_drift plot_planes",
+    "reporting.style": "ARCH_COLORS ESTIMATOR_COLORS",
+    "reporting.summary": "to_text",
+    "reporting.tables": "to_csv to_frame to_latex",
+}
+
+
+def test_public_names_import_from_the_modules_that_defined_them():
+    for home, names in RELEASED_HOMES.items():
+        package = f"flg_nb.{home.split('.')[0]}"
+        public = importlib.import_module(package if package in PUBLIC else "flg_nb")
+        for name in names.split():
+            found = {}
+            exec(f"from flg_nb.{home} import {name}", found)
+            assert found[name] is getattr(public, name)
 
 
 @pytest.mark.parametrize("folder", ["figures", "guide"])

@@ -5,57 +5,53 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/analysis/audit.ipynb #700bedf1
+# %% ../../nbs/analysis/audit.ipynb #ead32801
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import along, as_list, sweep
+from .cells import Cells
 from .circulation import TEST_NAMES, reversal_p_value
-from .estimate import KERNEL_ESTIMATORS, Options, kernel_moments, trusted_estimator
-from .geometry import measure
-from .intervals import Jackknife
+from .geometry import measure, with_sources
+from .intervals import Jackknife, check_confidence
+from .results import along
 from .verdict import verdict
-from ..core.checks import entry_point
+from ..core.checks import as_list, entry_point
 from ..core.errors import collect_warnings
 from ..data.pairs import PairSet
 from ..estimators.kernel.bandwidth import subsample
-from ..estimators.kernel.smoother import Wanted
-from ..estimators.schema import pair_moments, ratio
+from ..estimators.protocol import Estimator, Options
+from ..estimators.schema import Moments, Wanted
+from ..estimators.table import make_estimator
 
-# %% ../../nbs/analysis/audit.ipynb #c60c170c
+# %% ../../nbs/analysis/audit.ipynb #6af05d0e
 _SHUFFLED = 10_000
 
 
 @collect_warnings(discard=True)
-def _references(pairs: PairSet, options: Options, result: xr.Dataset) -> xr.Dataset:
+def _references(
+    pairs: PairSet, estimator: Estimator, results: list[Moments], like: xr.DataArray
+) -> dict[str, xr.DataArray]:
+    seed = estimator.options.random_state
     sample = pairs.subset(np.flatnonzero(pairs.rho))
-    sample = sample.subset(subsample(len(sample), _SHUFFLED, options.random_state))
-    order = np.random.default_rng(options.random_state).permutation(len(sample))
+    sample = sample.subset(subsample(len(sample), _SHUFFLED, seed))
+    order = np.random.default_rng(seed).permutation(len(sample))
     controls = {
         "frozen": replace(pairs, successor=pairs.source),
         "shuffled": replace(sample, successor=sample.successor[order]),
     }
-    out, like = xr.Dataset(), result["transport"]
+    lines = {}
     for name, control in controls.items():
-        if options.estimator in KERNEL_ESTIMATORS:
-            epsilons = result["epsilon"].values.ravel().tolist()
-            found = kernel_moments(control, replace(options, wanted=Wanted()), epsilons)
-            values = [
-                (moments.energy, ratio(moments.coherent, moments.energy)) for moments in found
-            ]
-        else:
-            raw = pair_moments(control)
-            values = [(raw.energy, raw.floor)] * like.size
-        energy, fraction = np.array(values).T.reshape(2, *like.shape)
-        out[f"{name}_transport"] = like.copy(data=energy / (2 * pairs.tau))
-        out[f"{name}_fraction"] = like.copy(data=fraction)
-    return out
+        found = estimator.on_control(control, results)
+        lines[f"{name}_transport"] = [moments.energy / (2 * pairs.tau) for moments in found]
+        lines[f"{name}_fraction"] = [moments.fraction for moments in found]
+    return {name: like.copy(data=np.reshape(line, like.shape)) for name, line in lines.items()}
 
-# %% ../../nbs/analysis/audit.ipynb #4efd4093
+# %% ../../nbs/analysis/audit.ipynb #b05f7f95
 _NAMES = TEST_NAMES | {
     "bias_own": "part of smoothed transport: the neighbours' own steps",
     "bias_offset": "part of smoothed transport: distance to the neighbours",
@@ -68,38 +64,41 @@ _NAMES = TEST_NAMES | {
 }
 
 
-def _verdicts(pairs: PairSet, parts: dict[str, xr.Dataset], p_value: float | None) -> xr.DataArray:
-    like = next(iter(parts.values()))["transport"].drop_vars("estimator")
-    smoothed = any(entry["step"] == "smooth" for entry in pairs.recording.history)
-    texts = []
+def _verdicts(
+    pairs: PairSet, estimators: list[Estimator], parts: list[xr.Dataset], p_value: float | None
+) -> xr.DataArray:
+    """The verdict at each bandwidth."""
+    like, texts = parts[0]["transport"], []
     for index in np.ndindex(like.shape):
-        rows = {
-            estimator: {
-                str(n): float(v.values[index]) for n, v in part.items() if v.dims == like.dims
-            }
-            for estimator, part in parts.items()
-        }
-        texts.append(verdict(rows, p_value, len(pairs), pairs.n_units, smoothed))
+        rows = [
+            {str(name): float(v.values[index]) for name, v in part.items() if v.dims == like.dims}
+            for part in parts
+        ]
+        texts.append(verdict(list(zip(estimators, rows, strict=True)), pairs, p_value))
     return like.copy(data=np.reshape(texts, like.shape))
 
 
 def _audit(
-    pairs: PairSet, choices: list[Options], automatic: bool, jackknife: Jackknife
+    pairs: PairSet,
+    *,
+    estimators: list[Estimator],
+    automatic: bool,
+    wanted: Wanted,
+    jackknife: Jackknife,
 ) -> xr.Dataset:
-    parts = {}
-    for options in choices:
-        if not (automatic and options.estimator == "exact" != trusted_estimator(pairs)):
-            part = measure(pairs, options, jackknife)
-            parts[options.estimator] = part.assign(_references(pairs, options, part).data_vars)
-    alone = [part.drop_vars(["estimator", "source"], errors="ignore") for part in parts.values()]
-    result = along(alone, "estimator", list(parts))
-    if "source" in part:  # the same for every estimator
-        result = result.assign(source=part["source"].variable)
-    p_value, n_parts = reversal_p_value(pairs, choices[0].groups, choices[0].random_state)
-    texts = _verdicts(pairs, parts, p_value if n_parts >= 6 else None)
-    return result.assign(circulation_p=p_value, verdict=texts)
+    if automatic:
+        estimators = [estimator for estimator in estimators if estimator.applies_to(pairs)]
+    parts = []
+    for estimator in estimators:
+        part, results = measure(pairs, estimator, wanted, jackknife)
+        parts.append(part.assign(_references(pairs, estimator, results, part["transport"])))
+    result = along(parts, "estimator", [estimator.name for estimator in estimators])
+    options = estimators[0].options
+    p_value, n_parts = reversal_p_value(pairs, options.groups, options.random_state)
+    texts = _verdicts(pairs, estimators, parts, p_value if n_parts >= 6 else None)
+    return with_sources(result, pairs, wanted).assign(circulation_p=p_value, verdict=texts)
 
-# %% ../../nbs/analysis/audit.ipynb #ea44cf45
+# %% ../../nbs/analysis/audit.ipynb #a23e0415
 @entry_point
 def audit(
     data: Any,
@@ -135,22 +134,25 @@ def audit(
         `bias_cross`, which add up to a kernel estimator's `transport`; the `frozen_*` and
         `shuffled_*` reference lines; `circulation_p`; and the text `verdict`.
     """
-    wanted = Wanted(bool(tensors), bool(pointwise), bias=True)
-    names = as_list(
-        "estimator", ["dense", "crossfit", "exact"] if estimator is None else estimator
-    )[0]
-    shared = bandwidth, epsilon, k, groups, approximate, confidence, device, random_state, wanted
-    choices, jackknife = [Options(name, *shared) for name in names], Jackknife(normalize)
-    return sweep(
-        data,
-        lambda pairs: _audit(pairs, choices, estimator is None, jackknife),
-        lag=lag,
-        dt=dt,
-        normalize=normalize,
-        metric=metric,
-        weights=weights,
-        by=by,
-        client=client,
-        settings=choices[0].recorded() | {"most_pairs_shuffled": _SHUFFLED},
-        names=_NAMES,
+    options = Options(
+        bandwidth=bandwidth,
+        epsilon=epsilon,
+        k=k,
+        groups=groups,
+        approximate=approximate,
+        device=device,
+        random_state=random_state,
     )
+    automatic = estimator is None
+    names, _ = as_list("estimator", ["dense", "crossfit", "exact"] if automatic else estimator)
+    estimators = [make_estimator(name, options) for name in names]
+    wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise), bias=True)
+    check_confidence(confidence)
+    cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
+    compute = partial(_audit, estimators=estimators, automatic=automatic, wanted=wanted)
+    computes = [
+        partial(compute, jackknife=Jackknife(system.recording, normalize, options, confidence))
+        for system in cells.systems
+    ]
+    settings = options.recorded() | {"confidence": confidence, "most_pairs_shuffled": _SHUFFLED}
+    return cells.run(computes, client=client, settings=settings, names=_NAMES)

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['baselines']
 
-# %% ../../nbs/analysis/baselines.ipynb #8e41e827
+# %% ../../nbs/analysis/baselines.ipynb #05295561
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import sweep
+from .cells import Cells
 from ..core.checks import check_positive, entry_point
 from ..core.errors import SupportWarning, warn
 from ..core.types import Array
@@ -85,7 +85,7 @@ def _cell(pairs: PairSet, ridge: float) -> xr.Dataset:
         values[name] = ("mode", np.pad(values[name], (0, missing), constant_values=np.nan))
     return xr.Dataset(values, {"mode": np.arange(pairs.n_units)})
 
-# %% ../../nbs/analysis/baselines.ipynb #691a1a05
+# %% ../../nbs/analysis/baselines.ipynb #2d47b764
 @entry_point
 def baselines(
     data: Any,
@@ -113,14 +113,7 @@ def baselines(
         `mode`, largest magnitude first and NaN beyond the numerical rank.
     """
     ridge = 0.0 if np.isscalar(ridge) and ridge == 0 else check_positive("ridge", ridge)
-    return sweep(
-        data,
-        lambda pairs: _cell(pairs, ridge),
-        lag=lag,
-        dt=dt,
-        normalize=normalize,
-        weights=weights,
-        by=by,
-        settings={"ridge": ridge},
-        names=_LONG_NAMES,
+    cells = Cells(data, lag=lag, dt=dt, normalize=normalize, weights=weights, by=by)
+    return cells.run(
+        lambda pairs: _cell(pairs, ridge), settings={"ridge": ridge}, names=_LONG_NAMES
     )

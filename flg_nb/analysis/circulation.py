@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['TEST_NAMES', 'reversal_p_value', 'circulation_test']
 
-# %% ../../nbs/analysis/circulation.ipynb #872c2508
+# %% ../../nbs/analysis/circulation.ipynb #6899191f
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import sweep
+from .cells import Cells
 from ..core.checks import check_count, entry_point
 from ..core.errors import SupportWarning, warn
 from ..core.types import Array
 from ..data.pairs import PairSet
-from ..estimators.folds import Partition, for_each_part, partition
+from ..estimators.folds import Partition, Piece, map_pieces, partition
 from ..estimators.kernel.bandwidth import subsample
 from ..estimators.schema import pair_moments
 
-# %% ../../nbs/analysis/circulation.ipynb #2d2ba0e2
+# %% ../../nbs/analysis/circulation.ipynb #2d98077a
 def _shares(pairs: PairSet, cut: Partition, random_state: int) -> Array:
     """Each part's W, flattened."""
     basis = pairs.root
@@ -33,14 +33,17 @@ def _shares(pairs: PairSet, cut: Partition, random_state: int) -> Array:
     size = pairs.n_units if basis is None else basis.shape[1]
     sums = np.zeros((cut.count, size + 1, size + 1))
 
-    def work(index: int, rows: Array, x: Array, dx: Array) -> tuple[int, Array]:
-        ones = np.ones((len(x), 1))
-        a, b = (np.hstack([v if basis is None else v @ basis, ones]) for v in (x + dx / 2, dx))
-        return index, (a.T * pairs.rho[rows]) @ b
+    def work(piece: Piece) -> tuple[int, Array]:
+        middle, step = piece.x + piece.dx / 2, piece.dx
+        if basis is not None:
+            middle, step = middle @ basis, step @ basis
+        ones = np.ones((len(step), 1))  # the last row and column then hold the sums for centring
+        weighted = np.hstack([middle, ones]).T * pairs.rho[piece.rows]
+        return piece.part, weighted @ np.hstack([step, ones])
 
-    for_each_part(
-        pairs, cut.part, work, lambda done: sums[done[0]].__iadd__(done[1]), "circulation"
-    )
+    with map_pieces(pairs, cut.part, work, "circulation") as done:
+        for index, products in done:
+            sums[index] += products
     cross = sums[:, :-1, :-1]
     trial = pairs.recording.trial[pairs.source]
     if cut.blocks or ((np.diff(trial) == 0) & (np.diff(cut.part) != 0)).any():  # pieces of a trial
@@ -66,7 +69,7 @@ def reversal_p_value(pairs: PairSet, groups: str | None, random_state: int) -> t
         warn("parts", message, SupportWarning)
     return float(np.mean(squares >= squares[0] - 1e-9 * squares.max())), cut.count
 
-# %% ../../nbs/analysis/circulation.ipynb #e1ef4085
+# %% ../../nbs/analysis/circulation.ipynb #bd1e89d4
 TEST_NAMES = {
     "circulation_p": "p-value for circulation; the null is time reversibility",
     "n_parts": "trials, groups or blocks whose signs were flipped",
@@ -98,15 +101,7 @@ def circulation_test(
         size = pair_moments(pairs).flow.norms(pairs.root)[0] / pairs.tau
         return xr.Dataset({"circulation_p": p_value, "pair_circulation": size, "n_parts": count})
 
-    return sweep(
-        data,
-        compute,
-        lag=lag,
-        dt=dt,
-        normalize=normalize,
-        metric=metric,
-        weights=weights,
-        by=by,
-        settings={"groups": groups, "random_state": random_state},
-        names=TEST_NAMES,
+    cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
+    return cells.run(
+        compute, settings={"groups": groups, "random_state": random_state}, names=TEST_NAMES
     )

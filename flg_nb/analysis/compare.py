@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../../nbs/analysis/compare.ipynb #f97e76c5
+# %% ../../nbs/analysis/compare.ipynb #3e89900f
 import json
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .cells import along, as_list, tidy
 from .geometry import geometry
 from .intervals import NORMS, OBSERVABLES, t_quantile
+from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
-from ..core.checks import check_positive, entry_point
+from ..core.checks import as_list, check_positive, entry_point
 from ..core.errors import DataWarning, InputError, about, warn
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
@@ -111,7 +111,7 @@ def _systems(data: Any, dt: float | None) -> dict[str, Trajectories]:
         raise InputError("Apart from 'seed', the systems must have the same extra dimensions.")
     return systems
 
-# %% ../../nbs/analysis/compare.ipynb #2a496f82
+# %% ../../nbs/analysis/compare.ipynb #146994ef
 _NAMES = {
     f"{name}_difference": f"{LONG_NAMES[name]}: system minus system_" for name in OBSERVABLES
 } | {
@@ -145,16 +145,11 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
         warn("tau", message, DataWarning)
     each = {name: json.loads(result.attrs["settings"]) for name, result in results.items()}
     first = next(iter(each.values()))
-    settings = {
-        key: value
-        if all(one[key] == value for one in each.values())
-        else [one[key] for one in each.values()]
-        for key, value in first.items()
-    }
+    settings = {key: shared([one[key] for one in each.values()]) for key in first}
     table.attrs = next(iter(results.values())).attrs | {"settings": json.dumps(settings)}
     return table
 
-# %% ../../nbs/analysis/compare.ipynb #c1f05e41
+# %% ../../nbs/analysis/compare.ipynb #67d15892
 @entry_point
 def compare(
     data: Any,
@@ -190,22 +185,25 @@ def compare(
         the text `verdict`.
     """
     options = {
-        **{"lag": lag, "estimator": estimator, "bandwidth": bandwidth, "epsilon": epsilon, "k": k},
-        **{
-            "normalize": normalize,
-            "metric": metric,
-            "weights": weights,
-            "by": by,
-            "groups": groups,
-        },
-        **{"approximate": approximate, "device": device, "random_state": random_state},
+        "lag": lag,
+        "estimator": estimator,
+        "bandwidth": bandwidth,
+        "epsilon": epsilon,
+        "k": k,
+        "normalize": normalize,
+        "metric": metric,
+        "weights": weights,
+        "by": by,
+        "groups": groups,
+        "approximate": approximate,
+        "device": device,
+        "random_state": random_state,
         "confidence": check_positive("confidence", confidence),
     }
     systems = _systems(data, dt)
     labels = {*([] if by is None else as_list("by", by)[0])}
     extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}
-    for name in {"seed", "system", "system_", "quantity", "variant", *_NAMES} & (labels | extra):
-        raise InputError(f"Your label {name!r} clashes with a name in the result; rename it.")
+    refuse_clashes(labels | extra, {"seed", "system", "system_", "quantity", "variant", *_NAMES})
     table = _table(systems, options)
     with np.errstate(invalid="ignore"):
         table = table.assign(_differences(table).data_vars)

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['contributions']
 
-# %% ../../nbs/analysis/contributions.ipynb #0e781eaa
+# %% ../../nbs/analysis/contributions.ipynb #d390ad5c
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import sweep
+from .cells import Cells
 from ..core.checks import entry_point
 from ..data.pairs import PairSet
 from ..data.recording import time_axis
@@ -34,7 +34,7 @@ def _contributions(pairs: PairSet) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"unit": recording.units, "time": times})
 
-# %% ../../nbs/analysis/contributions.ipynb #cbe18bf3
+# %% ../../nbs/analysis/contributions.ipynb #7eba002c
 @entry_point
 def contributions(
     data: Any,
@@ -53,13 +53,5 @@ def contributions(
         "transport_by_time": "pair transport from this step",
         "transport_by_unit": "the unit's part of pair transport",
     }
-    return sweep(
-        data,
-        _contributions,
-        lag=lag,
-        dt=dt,
-        normalize=normalize,
-        weights=weights,
-        by=by,
-        names=names,
-    )
+    cells = Cells(data, lag=lag, dt=dt, normalize=normalize, weights=weights, by=by)
+    return cells.run(_contributions, names=names)

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['planes']
 
-# %% ../../nbs/analysis/planes.ipynb #d39483e1
+# %% ../../nbs/analysis/planes.ipynb #6f4c6796
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import sweep
+from .cells import Cells
 from ..core.checks import check_count, entry_point
 from ..core.types import Array
 from ..data.normalize import inverse_root
@@ -49,7 +49,7 @@ def _turn(x: Array, y: Array, rho: Array) -> float:
     cross = whitener @ (x.T * rho) @ y @ whitener
     return float(np.arctan2(cross[0, 1] - cross[1, 0], np.trace(cross)))
 
-# %% ../../nbs/analysis/planes.ipynb #fc7e2232
+# %% ../../nbs/analysis/planes.ipynb #993c67eb
 _NAMES = {
     "strength": "eigenvalue modulus of W_pair in the plane",
     "share": "the plane's share of the squared circulation",
@@ -100,14 +100,7 @@ def planes(
     planes too, so check `circulation_test` first.
     """
     count = check_count("n_planes", n_planes)
-    return sweep(
-        data,
-        lambda pairs: _planes(pairs, count),
-        lag=lag,
-        dt=dt,
-        normalize=normalize,
-        weights=weights,
-        by=by,
-        settings={"n_planes": count},
-        names=_NAMES,
+    cells = Cells(data, lag=lag, dt=dt, normalize=normalize, weights=weights, by=by)
+    return cells.run(
+        lambda pairs: _planes(pairs, count), settings={"n_planes": count}, names=_NAMES
     )

@@ -5,39 +5,42 @@
 # %% auto #0
 __all__ = ['remainder', 'probe']
 
-# %% ../../nbs/analysis/remainder.ipynb #82bf3399
+# %% ../../nbs/analysis/remainder.ipynb #51bd6044
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import sweep
-from .estimate import Options, estimate, raise_doubts, trusted_estimator
+from .cells import Cells
 from ..core.checks import check_choice, entry_point
 from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import as_numbers
 from ..data.pairs import PairSet
 from ..estimators.folds import partition
-from ..estimators.kernel.smoother import Wanted
-from ..estimators.schema import ratio
+from ..estimators.protocol import Estimator, Options
+from ..estimators.schema import Wanted, pair_moments, ratio
+from ..estimators.table import make_estimator
 
-# %% ../../nbs/analysis/remainder.ipynb #157517af
-def _options(estimator: str | None, groups: str | None, random_state: int) -> Options:
-    check_choice("estimator", estimator, [None, "exact", "crossfit"])
-    wanted = Wanted(pointwise=True)
-    return Options(estimator or "crossfit", groups=groups, random_state=random_state, wanted=wanted)
+# %% ../../nbs/analysis/remainder.ipynb #09baaeb7
+def _candidates(name: str | None, options: Options) -> list[Estimator]:
+    """The named estimator, or those that give a drift to trust, the best first."""
+    names = ["exact", "crossfit"]
+    check_choice("estimator", name, [None, *names])
+    return [make_estimator(one, options) for one in ([name] if name else names)]
 
 
-def _steps(pairs: PairSet, options: Options, estimator: str | None) -> tuple[Array, Array, str]:
+def _steps(pairs: PairSet, candidates: list[Estimator]) -> tuple[Array, Array, str]:
     """The displacements, their remainders, and the estimator that centred them."""
-    options = replace(options, estimator=estimator or trusted_estimator(pairs))
-    (moments,), raw = estimate(pairs, options)
-    raise_doubts(pairs, options.estimator, moments, raw)
-    dx = pairs.read()[1]
-    return dx, dx - moments.local.get("drift", np.nan), options.estimator
+    estimator = next((one for one in candidates if one.applies_to(pairs)), candidates[0])
+    if estimator.options.groups is not None:
+        pairs.recording.label(estimator.options.groups)
+    raw = pair_moments(pairs)
+    moments = estimator.moments(pairs, raw, Wanted(pointwise=True))
+    estimator.raise_doubts(pairs, moments, raw)
+    _, dx = pairs.read()
+    return dx, dx - moments.local.get("drift", np.nan), estimator.name
 
 
 @entry_point
@@ -56,14 +59,15 @@ def remainder(
     `estimator` is `"exact"` or `"crossfit"`; by default exact if the data were branched. The other
     options are those of `geometry`.
     """
-    options = _options(estimator, groups, random_state)
+    candidates = _candidates(estimator, Options(groups=groups, random_state=random_state))
 
     def compute(pairs: PairSet) -> xr.Dataset:
-        _, rest, used = _steps(pairs, options, estimator)
+        _, rest, used = _steps(pairs, candidates)
         return xr.Dataset({"remainder": (("pair", "unit"), rest)}, {"estimator": used})
 
     settings = {"groups": groups, "random_state": random_state}
-    result = sweep(data, compute, lag=lag, normalize=normalize, by=by, settings=settings)
+    cells = Cells(data, lag=lag, normalize=normalize, by=by)
+    result = cells.run(compute, settings=settings)
     return result["remainder"].assign_attrs(result.attrs, long_name="centred remainder")
 
 # %% ../../nbs/analysis/remainder.ipynb #e3a633b2
@@ -127,7 +131,7 @@ def _scores(predicted: Array, target: Array) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"feature": np.arange(target.shape[1])})
 
-# %% ../../nbs/analysis/remainder.ipynb #efd496ba
+# %% ../../nbs/analysis/remainder.ipynb #303f49d8
 @entry_point
 def probe(
     data: Any,
@@ -147,11 +151,11 @@ def probe(
     `remainder`. Returns `r_squared`, `accuracy` and `joint_accuracy` on `signal` (`total`,
     `remainder`); a feature that never varies gives NaN.
     """
-    options = _options(estimator, groups, random_state)
+    candidates = _candidates(estimator, Options(groups=groups, random_state=random_state))
 
     def compute(pairs: PairSet) -> xr.Dataset:
         values = _targets(pairs, target)
-        *signals, used = _steps(pairs, options, estimator)
+        *signals, used = _steps(pairs, candidates)
         cut = partition(pairs.recording, pairs.source, groups, 5, random_state)
         usable = cut.count > 1 and np.ptp(values, axis=0).any() and np.isfinite(signals[1]).all()
         scores = [
@@ -163,6 +167,5 @@ def probe(
         )
 
     settings = {"groups": groups, "random_state": random_state}
-    return sweep(
-        data, compute, lag=lag, normalize=normalize, by=by, settings=settings, names=_NAMES
-    )
+    cells = Cells(data, lag=lag, normalize=normalize, by=by)
+    return cells.run(compute, settings=settings, names=_NAMES)

@@ -5,22 +5,23 @@
 # %% auto #0
 __all__ = ['ORDERED', 'run_variants']
 
-# %% ../../nbs/analysis/robustness.ipynb #e0cbcc4f
+# %% ../../nbs/analysis/robustness.ipynb #3dd4d237
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .cells import along
-from .estimate import KERNEL_ESTIMATORS
 from .geometry import geometry
+from .results import along
 from ..core.errors import InputError, collect_warnings
 from ..data.recording import Trajectories
+from ..estimators.table import kind_of
 
-# %% ../../nbs/analysis/robustness.ipynb #1a230198
+# %% ../../nbs/analysis/robustness.ipynb #f6104013
 def _variants(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    kernel = options["estimator"] if options["estimator"] in KERNEL_ESTIMATORS else "dense"
-    other = "crossfit" if options["estimator"] == kernel else kernel
+    smooths = kind_of(options["estimator"]).smooths
+    kernel = options["estimator"] if smooths else "dense"
+    other = "crossfit" if smooths else kernel
     width = "bandwidth" if options["epsilon"] is None else "epsilon"
     narrow = np.divide(1.0 if options[width] is None else options[width], 10).tolist()
     variants: dict[str, dict[str, Any]] = {

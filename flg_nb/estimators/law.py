@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['TransportLaw', 'transport_law']
 
-# %% ../../nbs/estimators/law.ipynb #aec0b9ad
+# %% ../../nbs/estimators/law.ipynb #a829a61c
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ..core.checks import check_choice, check_count, check_positive, entry_point
+from ..core.checks import check_choice, check_positive, entry_point
 from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import as_numbers
 from ..data.pairs import pair_set
 from .kernel.bandwidth import median_epsilon, middle
 from .neighbors import nearest
+from .protocol import Options
 
 # %% ../../nbs/estimators/law.ipynb #de45b2dc
 def _softmax_weights(queries: Array, x: Array, epsilon: float, kept: Array | None) -> Array:
@@ -135,7 +136,7 @@ class TransportLaw:
             _to_kernel=lambda x: self._to_kernel(np.linalg.solve(matrix, (x - offset).T).T),
         )
 
-# %% ../../nbs/estimators/law.ipynb #a968a414
+# %% ../../nbs/estimators/law.ipynb #e86111cd
 @entry_point
 def transport_law(
     data: Any,
@@ -154,22 +155,19 @@ def transport_law(
     The options are those of `geometry`; `estimator` is `"dense"` or `"knn"`.
     """
     check_choice("estimator", estimator, ["dense", "knn"])
-    if bandwidth is not None and epsilon is not None:
-        raise InputError(
-            "Give bandwidth (a multiple of the median heuristic) or epsilon, not both."
-        )
+    options = Options(bandwidth=bandwidth, epsilon=epsilon, k=k, random_state=random_state)
     pairs = pair_set(data, lag=lag, dt=dt, normalize=normalize)
     if epsilon is None:
         factor = 1.0 if bandwidth is None else check_positive("bandwidth", bandwidth)
-        epsilon = factor * median_epsilon(pairs, check_count("random_state", random_state, 0))[0]
+        epsilon = factor * median_epsilon(pairs, options.random_state)[0]
     x, dx = pairs.read()
     origin, mapping = middle(x), pairs.normalization
     return TransportLaw(
         sources=_frozen(x),
         successors=_frozen(x + dx),
-        epsilon=check_positive("epsilon", epsilon),
+        epsilon=float(epsilon),
         tau=pairs.tau,
-        k=min(check_count("k", k), len(x)) if estimator == "knn" else None,
+        k=min(int(k), len(x)) if estimator == "knn" else None,
         normalize=lambda states: mapping(_finite(states, "The states", len(origin))),
         _to_kernel=lambda points: points - origin,
     )

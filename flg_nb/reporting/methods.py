@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['methods_paragraph']
 
-# %% ../../nbs/reporting/methods.ipynb #92c0a8c9
+# %% ../../nbs/reporting/methods.ipynb #f7bbe455
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +13,9 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError
+from ..core.words import listed, printable
+from ..estimators.table import kind_of
 from .entries import check_result, settings_of
-from .style import printable
-from .summary import listed
 
 # %% ../../nbs/reporting/methods.ipynb #2cac28a4
 _NORMALIZED = {
@@ -58,27 +58,11 @@ def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
         yield "Lengths were measured in a metric that we supplied."
     yield "Total transport and circulation were computed directly from the observed pairs."
 
-# %% ../../nbs/reporting/methods.ipynb #ad5e6384
+# %% ../../nbs/reporting/methods.ipynb #2bd9d34f
 def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
-    used = np.ravel(result["estimator"]).tolist()
-    if "exact" in used:
-        yield (
-            "Exact conditional moments were found by continuing the network from each full state "
-            "with every possible input, or with random draws where those were too many."
-        )
-    if "crossfit" in used:
-        yield (
-            "The coherent fraction was estimated by cross-fitting: a linear plus Gaussian-kernel "
-            "ridge regression predicted each displacement from its source on held-out data, which "
-            "bounds the true fraction from below in expectation."
-        )
-    for name in {"dense", "knn"} & set(used):
-        width = f"{listed(result['bandwidth'])} times the median heuristic"
-        width = f"ε = {settings['epsilon']:g}" if settings.get("epsilon") else width
-        over = "all sources" if name == "dense" else f"the {settings['k']} nearest sources"
-        yield f"Smoothed values used a Gaussian kernel over {over}, with bandwidth {width}."
-    if "exact_rows" in result and (result["exact_rows"] < result["n_pairs"]).any():
-        yield "The kernel sums were approximated on landmarks and corrected by exact rows."
+    kinds = [kind_of(name) for name in np.ravel(result["estimator"]).tolist()]
+    for kind in sorted(kinds, key=lambda kind: -kind.trust):
+        yield from kind.methods(result, settings)
 
 
 def _uncertainty(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:

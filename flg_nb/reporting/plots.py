@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['plot_decomposition', 'plot_profile', 'plot_audit', 'plot_comparison']
 
-# %% ../../nbs/reporting/plots.ipynb #0fbb984c
+# %% ../../nbs/reporting/plots.ipynb #db95a658
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..analysis.estimate import KERNEL_ESTIMATORS
 from ..core.checks import check_choice
 from ..core.errors import InputError
+from ..core.words import number
+from ..estimators.table import kind_of
 from flg_nb.reporting.canvas import (
     axes,
     legend,
@@ -25,7 +26,7 @@ from flg_nb.reporting.canvas import (
     short,
     spans_decades,
 )
-from .entries import caption, cells, check_result, limits, number
+from .entries import caption, cells, check_result, limits
 from .style import ESTIMATOR_COLORS, GREY, PALETTE, colors_for
 
 # %% ../../nbs/reporting/plots.ipynb #02e97ad5
@@ -130,7 +131,7 @@ def plot_profile(
     legend(ax)
     return ax
 
-# %% ../../nbs/reporting/plots.ipynb #b46321db
+# %% ../../nbs/reporting/plots.ipynb #b723db79
 def _references(variable: str) -> dict[str, tuple[str, str]]:
     return {
         f"pair_{variable}": ("observed pairs", "|"),
@@ -153,7 +154,7 @@ def _audit_row(ax: Axes, cell: xr.Dataset, variable: str, y: int) -> None:
             if reference in one and marker == "|" and index == len(each) - 1:
                 across = [float(one[reference])] * 2, [y - 0.42, y + 0.42]
                 ax.plot(*across, color=GREY, linewidth=1, label=label)
-            elif reference in one and marker != "|" and name in KERNEL_ESTIMATORS:
+            elif reference in one and marker != "|" and kind_of(name).smooths:
                 ax.plot(float(one[reference]), level, marker, color=GREY, label=label, zorder=4)
 
 

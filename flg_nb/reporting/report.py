@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_summary', 'to_html']
 
-# %% ../../nbs/reporting/report.ipynb #ae58faf4
+# %% ../../nbs/reporting/report.ipynb #b46f1f07
 import base64
 import io
 import json
@@ -15,11 +15,11 @@ import jinja2
 import xarray as xr
 from matplotlib.figure import Figure
 
+from ..core.words import printable
 from .canvas import height, label_width, rows_of
 from .entries import check_result, settings_of
 from .methods import methods_paragraph
 from .plots import plot_audit, plot_comparison, plot_decomposition, plot_profile
-from .style import printable
 from .summary import overview, sections
 from .tables import to_csv, to_latex
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_drift', 'plot_planes']
 
-# %% ../../nbs/reporting/state_space.ipynb #63a338a2
+# %% ../../nbs/reporting/state_space.ipynb #09aefce4
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from ..core.checks import check_choice, check_count
 from ..core.errors import InputError
 from ..core.types import Array
+from ..core.words import number
 from .canvas import axes, panels
-from .entries import cells, check_result, number, settings_of
+from .entries import cells, check_result, settings_of
 from .style import PALETTE
 
 # %% ../../nbs/reporting/state_space.ipynb #720945f8

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['to_frame', 'to_csv', 'to_latex']
 
-# %% ../../nbs/reporting/tables.ipynb #d0b95790
+# %% ../../nbs/reporting/tables.ipynb #b09cb4fb
 import csv
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +15,8 @@ import xarray as xr
 
 from ..core.checks import check_count
 from ..core.errors import InputError
-from .entries import INNER, cells, check_result, estimate, number
-from .style import printable
+from ..core.words import number, printable
+from .entries import INNER, cells, check_result, estimate
 
 # %% ../../nbs/reporting/tables.ipynb #5c0e1955
 def _chosen(result: xr.Dataset, variables: str | Sequence[str] | None) -> list[str]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['worth_approximating', 'approximate_moments']
 
-# %% ../../../nbs/estimators/kernel/approximate.ipynb #972a1ed2
+# %% ../../../nbs/estimators/kernel/approximate.ipynb #11169d68
 from collections.abc import Callable
 from typing import Any
 
@@ -17,9 +17,9 @@ from ...data.arrays import block_slices
 from ...data.pairs import PairSet
 from .bandwidth import subsample
 from .engine import Engine
-from .smoother import Smoother, Tally, Wanted
+from .smoother import Smoother, Tally
 from .tiles import Exponent, kernel_rows, reach
-from ..schema import Moments, add_standard_errors, ratio
+from ..schema import Moments, Wanted, add_standard_errors, ratio
 
 # %% ../../../nbs/estimators/kernel/approximate.ipynb #f77a8cd2
 def worth_approximating(n_pairs: int, n_units: int) -> bool:
