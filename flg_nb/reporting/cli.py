@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/reporting/cli.ipynb #b53ef4a6
+# %% ../../nbs/reporting/cli.ipynb #46b59273
 import json
 import math
 import os
@@ -23,6 +23,7 @@ import xarray as xr
 import flg_nb
 from ..core.checks import check_choice, check_count
 from ..core.errors import InputError
+from ..core.words import number, printable
 from ..core.writing import atomic, check_output
 from ..data.prepare import prepare
 from ..io.inspect import inspect
@@ -36,8 +37,7 @@ from flg_nb.reporting.arguments import (
     parse,
     those_of,
 )
-from .entries import cells, estimate, number, settings_of
-from .style import printable
+from .entries import cells, estimate, settings_of
 from .summary import align, to_text
 from .tables import to_frame
 
