@@ -20,10 +20,11 @@ import xarray as xr
 
 import flg_nb as flg
 from flg_nb.core import memory
+from flg_nb.core.names import LoadOptions
 from flg_nb.core.writing import atomic
 from flg_nb.data.arrays import on_disk
 from flg_nb.data.recording import recordings
-from flg_nb.io.load import open_contents
+from flg_nb.io.stores import open_zarr
 from flg_nb.io.variables import _read_array
 
 BATCH = np.random.default_rng(0).normal(size=(4, 9, 3))
@@ -382,8 +383,8 @@ def test_chunks_hold_whole_trials_so_that_each_is_read_once(tmp_path):
     import zarr
 
     zarr.create_array(tmp_path / "a.zarr", shape=(300, 500, 40), chunks=(100, 500, 40), dtype="f4")
-    with open_contents(tmp_path / "a.zarr", "zarr", False) as contents:
-        array = _read_array(contents, "", ["unit", "time", "trial"])
+    contents = open_zarr(tmp_path / "a.zarr", LoadOptions())
+    array = _read_array(contents, "", ["unit", "time", "trial"])
     assert array.chunksizes == {"unit": (300,), "time": (500,), "trial": (27, 13)}
 
 

@@ -312,3 +312,58 @@ def test_frames_and_their_options(path):
     assert list(by_row.units) == ["u0", "u1", "u2"] and frame.equals(before)
     with pytest.raises(flg.InputError, match="Did you mean 'u1'"):
         read(frame, exclude="u1x")
+
+
+@pytest.fixture(scope="module")
+def long_table():
+    """Lines that reach far beyond the rows from which the layout is found, and their values."""
+    frame, values = example(lengths=(900, 1000, 800))
+    return frame.to_csv(index=False).splitlines(), values
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_regular_body_is_not_read_row_by_row(path, long_table, monkeypatch, ending):
+    lines, values = long_table
+    monkeypatch.delattr("flg_nb.io.delimited._parse_rows")
+    path.write_bytes(ending.join(["A title", *lines, "", ""]).encode())
+    np.testing.assert_array_equal(read(path).states.read(), values)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("3,99,x,1.5,2.5", "Line 2501 has 5 cells"),
+        ("3,99,x,1.5,2.5,3.5,4.5", "Line 2501 has 7 cells"),
+        ("3,99,x,1.5,oops,3.5", "line 2501 has the text 'oops'"),
+        ("3,99,x,1.5,2.\0\0\0\0005,3.5", "zero bytes"),
+        ("\n3,,x,1.5,2.5,3.5", "empty on line 2502"),
+        ('3,999,"x\ny",1.5,2.5,3.5\n3,,x,1.5,2.5,3.5', "empty on line 2503"),
+    ],
+)
+def test_a_fault_far_down_is_found_with_its_line(path, long_table, line, message):
+    lines, _ = long_table
+    path.write_bytes("\n".join([*lines[:2500], line, *lines[2500:]]).encode())
+    with pytest.raises(flg.InputError, match=message):
+        read(path)
+
+
+def test_a_thousands_mark_far_down_is_not_taken_for_a_decimal_point(path):
+    counts = pd.DataFrame(example(lengths=(3000,), counts=True)[1], columns=list("abc"))
+    path.write_text(counts.to_csv(sep=";", index=False) + "1.234;5;6\n")
+    with pytest.raises(flg.InputError, match="'1.234' on line 3002"):
+        read(path)
+    assert read(path, decimal=",").states.read()[-1, 0] == 1234
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("côté", "cp1252"), ("левый", "cp1251")])
+def test_a_legacy_encoding_warns_and_can_be_named(path, name, encoding):
+    frame, values = example()
+    text = frame.drop(columns="condition").rename(columns={"u0": name}).to_csv(index=False)
+    path.write_bytes(text.encode(encoding))
+    with pytest.warns(flg.DataWarning, match="read as cp1252"):
+        guessed = read(path)
+    np.testing.assert_array_equal(guessed.states.read(), values)
+    assert (guessed.units[0] == name) == (encoding == "cp1252")
+    assert read(path, encoding=encoding).units[0] == name
+    with pytest.raises(flg.InputError, match="Cannot read the file as utf-8"):
+        read(path, encoding="utf-8")

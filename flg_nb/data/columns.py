@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['LINE', 'SUBJECTS', 'words', 'role_of', 'place', 'Columns', 'trial_codes', 'assign_columns']
 
-# %% ../../nbs/data/columns.ipynb #a1a657c1
+# %% ../../nbs/data/columns.ipynb #f4259a1d
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import DataWarning, InputError, warn
-from ..core.names import as_names, find_name, match_names, option
+from ..core.names import LoadOptions, as_names, find_name, match_names, option
 from ..core.types import Array
 
-# %% ../../nbs/data/columns.ipynb #64d5a49b
+# %% ../../nbs/data/columns.ipynb #160d5d0d
 LINE = "line of the file"  # name of the index of a table that was read from text
 _AFTER = (
     "(id|idx|index|num|number|no|nr|in|stamp|point|step|bin|utc|[mμun]?s|m?sec|(milli)?second|"
@@ -45,7 +46,9 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", spaced.casefold())
 
 
+@lru_cache(2**14)  # asked several times for each of perhaps thousands of columns
 def _rank(name: str) -> int | None:
+    """The row of `_ROLES` that knows this name."""
     squeezed = "".join(words(name))
     for rank, (role, stems) in enumerate(_ROLES):
         if re.fullmatch(f"({stems}){'' if role == 'index' else _AFTER}", squeezed):
@@ -53,6 +56,7 @@ def _rank(name: str) -> int | None:
     return None
 
 
+@lru_cache(2**14)
 def role_of(name: str) -> str | None:
     """What a column of this name is: `time`, `trial`, `unit`, `index`, `label`, or unknown."""
     rank = _rank(name)
@@ -62,7 +66,11 @@ def role_of(name: str) -> str | None:
     known = any(word in SUBJECTS or re.fullmatch(_LABEL_WORDS, word) for word in parts)
     return "label" if known and not parts[-1].isdecimal() else None
 
-# %% ../../nbs/data/columns.ipynb #838beb2d
+# %% ../../nbs/data/columns.ipynb #43c5cfed
+# A number with a currency, brackets or a unit, such as (1.5) or 2 mV; or an error of Excel's.
+_NUMBER_LIKE = r"[-+(<>~$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-+)*% ]*[^\W\d_]{0,3}|#[A-Z/0]+[!?]"
+
+
 def place(column: pd.Series, position: int) -> str:
     """Where a cell is, as the user would look for it."""
     return f"line {column.index[position]}" if column.index.name == LINE else f"row {position}"
@@ -71,8 +79,7 @@ def place(column: pd.Series, position: int) -> str:
 def _check_text(column: pd.Series) -> None:
     name, values = column.name, column.dropna().unique()
     text = [value for value in values if isinstance(value, str)]
-    numeric = r"[-+(<>~$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-+)*% ]*[^\W\d_]{0,3}|#[A-Z/0]+[!?]"
-    alike = [value for value in text if re.fullmatch(numeric, value) and value.count(".") < 2]
+    alike = [value for value in text if re.fullmatch(_NUMBER_LIKE, value) and value.count(".") < 2]
     mixed = any(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
     if text and (mixed or 2 * len(alike) > len(text)):
         raise InputError(
@@ -82,56 +89,79 @@ def _check_text(column: pd.Series) -> None:
         )
 
 
-def _steps(values: Array, trial: Array) -> Array:
-    return np.diff(values)[np.diff(trial) == 0]
+def _is_whole(values: Array) -> Array:
+    """Whether each column has only whole numbers, where it has any."""
+    return ((values == np.rint(values)) | np.isnan(values)).all(axis=0)
 
 
-def _behaviour(values: Array, trial: Array) -> str | None:
+def _finite_steps(values: Array, trial: Array) -> tuple[Array, Array]:
+    """The finite values trial by trial, and the steps between them within trials."""
+    rows = np.argsort(trial, kind="stable")
+    rows = rows[np.isfinite(values[rows])]
+    return values[rows], np.diff(values[rows])[np.diff(trial[rows]) == 0]
+
+# %% ../../nbs/data/columns.ipynb #6e950d66
+_MOSTLY = 0.75  # the share of a clock's steps that are alike; the others are gaps and restarts
+
+
+def _behaviour(column: Array, trial: Array) -> str | None:
     """How a column gives itself away as not being a unit, if it does."""
-    known = np.isfinite(values)
-    values, trial = values[known], trial[known]
-    steps = _steps(values, trial)
+    values, steps = _finite_steps(column.astype(float), trial)
     if len(steps) < 4 or values.min() == values.max():
         return None
     if not steps.any():
         return "is constant within each trial, like a label"
     usual = np.median(steps)
-    if usual and np.mean(abs(steps - usual) <= 0.2 * abs(usual)) >= 0.75:
+    if usual and np.mean(abs(steps - usual) <= 0.2 * abs(usual)) >= _MOSTLY:
         exact = np.allclose(steps[steps * usual > 0], usual, rtol=1e-6, atol=0)
         if exact or (usual > 0 and len(steps) > 8):
             return "moves in even steps, like a clock or a row number"
-    runs = np.diff(np.flatnonzero(np.r_[True, np.diff(values) != 0, True]))
-    whole = (values == values.round()).all()
-    if whole and runs.min() > 1 and (np.diff(values) >= 0).all():
+    changes = np.diff(values)
+    run_lengths = np.diff(np.flatnonzero(np.r_[True, changes != 0, True]))
+    if _is_whole(values) and run_lengths.min() > 1 and (changes >= 0).all():
         return "counts up in blocks, like a trial number"
     return None
 
-# %% ../../nbs/data/columns.ipynb #0ef60fe9
-def _check_units(frame: pd.DataFrame, units: list[str], trial: Array) -> None:
-    order = np.argsort(trial, kind="stable")
-    values = {name: frame[name].to_numpy(float, na_value=np.nan)[order] for name in units}
-    found = {name: _behaviour(column, trial[order]) for name, column in values.items()}
-    moving = [name for name, column in values.items() if len(np.unique(column)) > 1]
-    if len({found[name] for name in moving}) > 1:
-        name = next(name for name in moving if found[name])
+# %% ../../nbs/data/columns.ipynb #8987d9fa
+def _check_units(table: pd.DataFrame, trial: Array) -> None:
+    """Stop if only some columns behave like a label or a clock, and warn of lesser signs."""
+    if (np.diff(trial) < 0).any():
+        table, trial = table.iloc[np.argsort(trial, kind="stable")], np.sort(trial)
+    names, values = table.columns, table.to_numpy()
+    if values.dtype == object:
+        values = table.to_numpy(float, na_value=np.nan)
+    within = (np.diff(trial) == 0)[:, None]
+    rises = ((values[1:] > values[:-1]) & within).sum(axis=0, dtype=np.int32)
+    falls = ((values[1:] < values[:-1]) & within).sum(axis=0, dtype=np.int32)
+    moving = (values != values[:1]).any(axis=0) & ~np.isnan(values).all(axis=0)
+    # Most columns go both up and down, and need no closer look.
+    wanders = (falls > 0) & (np.maximum(rises, falls) < _MOSTLY * within.sum())
+    suspects = np.flatnonzero(moving & ~(wanders & np.isfinite(values).all(axis=0)))
+    found = {names[i]: sign for i in suspects if (sign := _behaviour(values[:, i], trial))}
+    all_alike = len(found) == moving.sum() and len(set(found.values())) == 1
+    if found and not all_alike:
+        name = next(iter(found))
         raise InputError(
             f"Column {name!r} {found[name]}. Say what it is with {option('time', name)}, "
             "trial=, labels= or exclude=; if every such column is a unit, pass "
             f"{option('units', '*')}."
         )
-    whole = [name for name in moving if not (np.nan_to_num(values[name]) % 1).any()]
-    rising = [name for name in moving if (_steps(values[name], trial[order]) > 0).all()]
-    doubtful = [name for name in units if role_of(name)]
-    doubtful += whole if len(whole) <= len(moving) / 2 else []
-    doubtful += rising if len(rising) <= len(moving) / 2 and len(trial) > 12 else []
-    if doubtful := list(dict.fromkeys(doubtful)):
+    whole = moving & _is_whole(values[:100])  # the first rows rule out most columns
+    if values.dtype.kind == "f":
+        whole[whole] = _is_whole(values[:, whole])
+    rising = moving & (rises == within.sum()) & (len(trial) > 12)  # fewer can rise by chance
+    doubtful = [name for name in names if role_of(name)]
+    for odd in (whole, rising):
+        if odd.sum() <= moving.sum() / 2:
+            doubtful += [name for name in names[odd] if name not in doubtful]
+    if doubtful:
         message = (
             f"Taken for units, but perhaps labels or a clock: {', '.join(doubtful[:8])}. If so, "
             f"pass {option('labels', doubtful[0])}; if not, {option('units', '*')}."
         )
         warn("columns", message, DataWarning)
 
-# %% ../../nbs/data/columns.ipynb #79b52b0a
+# %% ../../nbs/data/columns.ipynb #65d5d0bd
 @dataclass
 class Columns:
     """The part that each column of a table plays."""
@@ -149,73 +179,79 @@ def trial_codes(frame: pd.DataFrame, trial: list[str]) -> Array:
     """The number of each row's trial, by first appearance."""
     if not trial:
         return np.zeros(len(frame), int)
-    return frame.groupby(trial, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    groups = frame[trial].groupby(trial, sort=False, dropna=False, observed=True)
+    return groups.ngroup().to_numpy()
 
 
 def _is_label(column: pd.Series, trial: Array) -> bool:
     """Whether a column of numbers behaves as its name says."""
-    values = column.to_numpy(float, na_value=np.nan)
-    known = np.isfinite(values)
-    order = np.argsort(trial[known], kind="stable")
-    steps = _steps(values[known][order], trial[known][order])
-    whole, distinct = not (values[known] % 1).any(), len(np.unique(values[known]))
+    values, steps = _finite_steps(column.to_numpy(float, na_value=np.nan), trial)
     if np.count_nonzero(steps) <= len(steps) / 3 or np.mean(steps >= 0) > 0.8:
         return True  # it changes seldom, or runs like a clock
-    plain = len(words(str(column.name))) == 1 or _rank(str(column.name)) is not None
-    return plain and (whole or distinct <= known.sum() / 4)
+    name = str(column.name)
+    plainly_named = len(words(name)) == 1 or _rank(name) is not None
+    return plainly_named and bool(_is_whole(values) or len(np.unique(values)) <= len(values) / 4)
 
 
 def _is_index(column: pd.Series) -> bool:
     values = column.dropna().to_numpy(float)
     counts = len(set(values)) == len(values) or np.mean(np.diff(values) == 1) > 0.5
-    return bool(counts) and (values == values.round()).all()
+    return bool(counts and _is_whole(values))
 
-# %% ../../nbs/data/columns.ipynb #21d833f9
+# %% ../../nbs/data/columns.ipynb #91c071e9
+def _named(role: str, names: list[str]) -> list[str]:
+    """The names of this role, the likeliest first."""
+    return sorted((name for name in names if role_of(name) == role), key=lambda n: _rank(n) or 0)
+
+
+def _is_measured(column: pd.Series) -> bool:
+    """Whether a column holds ever new fractions, as `run` does if it is a speed."""
+    return column.dtype.kind == "f" and (column.dropna() % 1).any() and column.is_unique
+
+
 def _is_dated(column: pd.Series) -> bool:
     if column.dtype.kind == "O" and re.match(r"\d{4}-\d\d-\d\d([ T]|$)", str(column.iloc[0])):
         return column.is_unique
     return column.dtype.kind in "mM" and column.is_unique
 
 
-def _keys(frame: pd.DataFrame, free: list[str], given: dict[str, Any]) -> Columns:
-    """The columns that say which trial, time and unit a row belongs to; they leave `free`."""
-    names = list(frame.columns)
-    ranked = sorted(
-        (rank, i, name) for i, name in enumerate(free) if (rank := _rank(name)) is not None
-    )
-    found: dict[str, list[str]] = {}
-    for role, key in [("trial", "trial"), ("time", "time"), ("unit", "unit_column")]:
-        guess = [name for rank, _, name in ranked if _ROLES[rank][0] == role]
-        if role == "trial":  # `run` may be a speed
-            varied = [n for n in guess if frame[n].dtype.kind == "f" and frame[n].is_unique]
-            guess = [n for n in guess if n not in varied or not (frame[n].dropna() % 1).any()]
-        if role == "time":
-            guess += [name for name in free if _is_dated(frame[name])]
-        if role == "unit":  # only if the rows of one step are spread over it
-            keys = found["trial"] + found["time"]
-            spread = not found["time"] or frame.duplicated(keys).any()
-            guess = [n for n in guess if spread and 1 < frame[n].nunique() <= len(frame) / 2]
-        said = [find_name("column", name, names) for name in as_names(given[key], names)]
-        found[role] = guess[:1] if given[key] is None else said
-    if len(found["time"]) > 1 or len(found["unit"]) > 1:
-        raise InputError("time and unit_column each name one column.")
-    time, unit = (next(iter(found[role]), None) for role in ("time", "unit"))
-    return Columns(found["trial"], time, unit)
+def _find_keys(frame: pd.DataFrame, free: list[str], options: LoadOptions) -> Columns:
+    """The keys that the user names, or else the likeliest among the `free` columns."""
 
-# %% ../../nbs/data/columns.ipynb #89f51754
-def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: list[str]) -> None:
-    """Put each of the other columns among the units, labels, indexes or those left out."""
-    trial = trial_codes(frame, columns.trial)
-    all_flags = not any(frame[name].dtype.kind in "iufc" and not role_of(name) for name in rest)
-    for name in rest:
-        column, role = frame[name], role_of(name)
-        numbers = column.dtype.kind in "iufc" or (column.dtype.kind == "b" and all_flags)
+    def choose(given: object, guesses: list[str]) -> list[str]:
+        return guesses[:1] if given is None else _find_columns(given, list(frame))
+
+    trials = [name for name in _named("trial", free) if not _is_measured(frame[name])]
+    trial = choose(options.trial, trials)
+    kinds = frame.dtypes.to_dict()
+    dates = [name for name in free if kinds[name].kind in "OmM" and _is_dated(frame[name])]
+    time = choose(options.time, _named("time", free) + dates)
+    units = [name for name in _named("unit", free) if 1 < frame[name].nunique() <= len(frame) / 2]
+    if units and time and not frame.duplicated(trial + time).any():
+        units = []  # each step has one row, so the table is wide
+    unit = choose(options.unit_column, units)
+    if len(time) > 1 or len(unit) > 1:
+        raise InputError("time and unit_column each name one column.")
+    return Columns(trial, time=time[0] if time else None, unit_column=unit[0] if unit else None)
+
+
+def _find_columns(given: object, names: list[str]) -> list[str]:
+    return [find_name("column", name, names) for name in as_names(given, names)]
+
+# %% ../../nbs/data/columns.ipynb #809981ba
+def _sort_rest(rest: pd.DataFrame, columns: Columns, trial: Array, sure: list[str]) -> None:
+    """Add each column to its part of `columns`. The `sure` ones are units."""
+    # True and False are states only in a table that has no other numbers.
+    has_numbers = any(t.kind in "iufc" and not role_of(name) for name, t in rest.dtypes.items())
+    empty = dict(zip(rest, rest.isna().to_numpy().all(axis=0), strict=True))
+    for name, dtype in rest.dtypes.items():
+        role, numbers = role_of(name), dtype.kind in ("iufc" if has_numbers else "biufc")
         if name in sure:
             columns.units.append(name)
-        elif column.isna().all():
+        elif empty[name]:
             columns.left_out.append(name)
             warn(f"empty {name}", f"Column {name!r} is empty, and is left out.", DataWarning)
-        elif role == "index" and (not numbers or _is_index(column)):
+        elif role == "index" and (not numbers or _is_index(rest[name])):
             columns.index.append(name)
         elif role == "index":
             raise InputError(
@@ -223,48 +259,56 @@ def _sort_rest(frame: pd.DataFrame, columns: Columns, rest: list[str], sure: lis
                 f"{option('time', name)}, trial= or exclude=, or give it a name."
             )
         elif not numbers:
-            if column.dtype != "category" and role is None:
-                _check_text(column)
+            if dtype != "category" and role is None:
+                _check_text(rest[name])
             columns.labels.append(name)
-        elif role and _is_label(column, trial):
+        elif role and _is_label(rest[name], trial):
             columns.labels.append(name)
         else:
             columns.units.append(name)
 
-# %% ../../nbs/data/columns.ipynb #5a390cbf
-def assign_columns(frame: pd.DataFrame, given: dict[str, Any]) -> Columns:
-    """The part of each column, from the options of `load` in `given`, its name and its content."""
-    names = list(frame.columns)
-    labels = match_names("column", given["labels"], names)
-    values = [find_name("column", name, names) for name in as_names(given["variable"], names)]
-    exact = [n for key in ("units", "exclude") for n in as_names(given[key], names) if n in names]
-    columns = _keys(frame, [n for n in names if n not in labels + values + exact], given)
-    rest = [n for n in names if n not in [*columns.trial, columns.time, *labels]]
-    if columns.unit_column and not values and not columns.time and given["unit_column"] is None:
-        others = [n for n in rest if frame[n].dtype.kind in "iuf" and not role_of(n)]
-        columns.unit_column = columns.unit_column if len(others) == 1 else None
-    long = columns.unit_column is not None
-    rest = [name for name in rest if name != columns.unit_column]
-    if values and not long:
+# %% ../../nbs/data/columns.ipynb #e4147457
+def assign_columns(frame: pd.DataFrame, options: LoadOptions) -> Columns:
+    """The part of each column, from the options, its name and its content."""
+    names, kinds = list(frame), {name: dtype.kind for name, dtype in frame.dtypes.items()}
+    labels = match_names("column", options.labels, names)
+    variable = _find_columns(options.variable, names)
+    # A column that `units` or `exclude` spells out is no key, whatever its name.
+    spelt = as_names(options.units, names) + as_names(options.exclude, names)
+    columns = _find_keys(frame, _without(names, labels + variable + spelt), options)
+    rest = _without(names, [*columns.trial, columns.time, *labels])
+    if options.unit_column is None and not variable and not columns.time:
+        measured = [name for name in rest if kinds[name] in "iuf" and not role_of(name)]
+        if len(measured) != 1:  # without a clock, only one column of values shows a long table
+            columns.unit_column = None
+    if columns.unit_column:
+        rest = _without(rest, [columns.unit_column])
+        columns.left_out = [name for name in rest if name in spelt]
+        chosen = variable
+    elif variable:
         raise InputError("variable names the values of a long table; choose columns with units=.")
-    unwanted = [n for n in rest if n in exact] if long else given["exclude"]
-    columns.left_out = match_names("column", unwanted, names)
-    chosen = values if long else match_names("column", given["units"], names)
+    else:
+        columns.left_out = match_names("column", options.exclude, names)
+        chosen = match_names("column", options.units, names)
     if chosen:
-        unused = [n for n in rest if n not in chosen and not role_of(n)]
-        unused = [name for name in unused if name not in columns.left_out]
-        columns.left_out += [name for name in unused if frame[name].dtype.kind in "iufc"]
-        labels += [n for n in unused if n not in columns.left_out]
-    rest = [name for name in rest if name not in columns.left_out + labels]
-    _sort_rest(frame, columns, rest, [name for name in values + exact if name in rest])
-    if chosen:
-        columns.left_out += [name for name in columns.units if name not in chosen]
-        columns.units = [name for name in chosen if name in columns.units]
+        unused = [name for name in _without(rest, chosen + columns.left_out) if not role_of(name)]
+        columns.left_out += [name for name in unused if kinds[name] in "iufc"]
+        labels += _without(unused, columns.left_out)
+    trial = trial_codes(frame, columns.trial)
+    _sort_rest(frame[_without(rest, columns.left_out + labels)], columns, trial, variable + spelt)
     columns.labels = [name for name in names if name in columns.labels + labels]
+    if chosen:
+        columns.left_out += _without(columns.units, chosen)
+        columns.units = [name for name in chosen if name in columns.units]
     for name in columns.units:
-        if frame[name].dtype.kind not in "biuf":
+        if kinds[name] not in "biuf":
             _check_text(frame[name])
             raise InputError(f"Column {name!r} holds {frame[name].dtype}, not real numbers.")
-    if not long and not chosen:
-        _check_units(frame, columns.units, trial_codes(frame, columns.trial))
+    if not columns.unit_column and not chosen:
+        _check_units(frame[columns.units], trial)
     return columns
+
+
+def _without(names: list[str], unwanted: Iterable[str | None]) -> list[str]:
+    unwanted = set(unwanted)
+    return [name for name in names if name not in unwanted]

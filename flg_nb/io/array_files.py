@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_npy', 'open_npz', 'open_torch', 'open_safetensors', 'open_pickle']
 
-# %% ../../nbs/io/array_files.ipynb #683dfe1d
+# %% ../../nbs/io/array_files.ipynb #118a0a88
 import math
 import pickle
 import warnings
@@ -21,11 +21,12 @@ import numpy as np
 from ..core import memory
 from ..core.errors import InputError
 from ..core.memory import check_memory
+from ..core.names import LoadOptions
 from ..data.arrays import to_numpy
 from .contents import Contents, Entry, flatten, unreadable
 from .files import refuse_pickle
 
-# %% ../../nbs/io/array_files.ipynb #fd42d9b4
+# %% ../../nbs/io/array_files.ipynb #b6166e1e
 _RESAVE = "numpy.savez(file, *trials), one array of numbers for each trial"
 
 
@@ -42,8 +43,7 @@ def _header(stream: IO[bytes], n_bytes: int, name: str) -> tuple[tuple[int, ...]
     return shape, dtype
 
 
-@contextmanager
-def open_npy(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_npy(path: Path, options: LoadOptions) -> Contents:
     """The one array of a `.npy` file."""
     n_bytes = path.stat().st_size
     with path.open("rb") as stream:
@@ -51,18 +51,17 @@ def open_npy(path: Path, allow_pickle: bool) -> Iterator[Contents]:
     if not dtype.hasobject:
         large = n_bytes > memory.STREAM_BYTES
         fetch = partial(np.load, path, mmap_mode="r" if large else None)
-        yield {"": Entry(shape, dtype, fetch, streams=large)}
-    elif allow_pickle:
-        yield dict(flatten(np.load(path, allow_pickle=True)))
-    else:
+        return {"": Entry(shape, dtype, fetch, streams=large)}
+    if not options.allow_pickle:
         raise refuse_pickle(path.name, _RESAVE)
+    return dict(flatten(np.load(path, allow_pickle=True)))
 
 
 @contextmanager
-def open_npz(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_npz(path: Path, options: LoadOptions) -> Iterator[Contents]:
     """The arrays of a `.npz` file. A pickled one does not keep the others from being read."""
     contents: Contents = {}
-    with path.open("rb") as file, np.load(file, allow_pickle=allow_pickle) as archive:
+    with path.open("rb") as file, np.load(file, allow_pickle=options.allow_pickle) as archive:
         for member in archive.zip.infolist():
             name = member.filename.removesuffix(".npy")
             if name == member.filename:
@@ -71,7 +70,7 @@ def open_npz(path: Path, allow_pickle: bool) -> Iterator[Contents]:
                 shape, dtype = _header(stream, member.file_size, f"{name!r} in {path.name}")
             if not dtype.hasobject:
                 contents[name] = Entry(shape, dtype, partial(archive.__getitem__, name))
-            elif allow_pickle:
+            elif options.allow_pickle:
                 contents |= flatten(archive[name], name)
             else:
                 contents[name] = unreadable(str(refuse_pickle(f"{name!r} in {path.name}", _RESAVE)))
@@ -79,9 +78,8 @@ def open_npz(path: Path, allow_pickle: bool) -> Iterator[Contents]:
             raise InputError(f"{path.name} is a zip archive with no NumPy array in it.")
         yield contents
 
-# %% ../../nbs/io/array_files.ipynb #254bca2f
-@contextmanager
-def open_torch(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+# %% ../../nbs/io/array_files.ipynb #d6419188
+def open_torch(path: Path, options: LoadOptions) -> Contents:
     """The tensors of a file written by `torch.save`."""
     import torch
 
@@ -90,17 +88,16 @@ def open_torch(path: Path, allow_pickle: bool) -> Iterator[Contents]:
             check_memory(path.name, [sum(member.file_size for member in archive.infolist())], 1)
     try:
         with warnings.catch_warnings(action="ignore"):  # about the pickle protocol
-            saved = torch.load(path, map_location="cpu", weights_only=not allow_pickle)
+            saved = torch.load(path, map_location="cpu", weights_only=not options.allow_pickle)
     except pickle.UnpicklingError as error:
-        if allow_pickle:
+        if options.allow_pickle:
             raise
         resave = "torch.save(torch.as_tensor(states), file), or as a list or dictionary of tensors"
         raise refuse_pickle(path.name, resave) from error
-    yield dict(flatten(saved))
+    return dict(flatten(saved))
 
 
-@contextmanager
-def open_safetensors(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_safetensors(path: Path, options: LoadOptions) -> Contents:
     """The tensors of a `.safetensors` file."""
     from safetensors import safe_open
 
@@ -117,13 +114,12 @@ def open_safetensors(path: Path, allow_pickle: bool) -> Iterator[Contents]:
             dtype = native.get(tensor.get_dtype())
             read = partial(fetch, name, "numpy" if dtype else "pt")
             contents[name] = Entry(tuple(tensor.get_shape()), np.dtype(dtype or "f4"), read)
-    yield contents
+    return contents
 
 
-@contextmanager
-def open_pickle(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_pickle(path: Path, options: LoadOptions) -> Contents:
     """The arrays in a pickle that the user trusts."""
-    if not allow_pickle:
+    if not options.allow_pickle:
         raise refuse_pickle(path.name, f"numpy.save(file, states), or with {_RESAVE}")
     with path.open("rb") as stream:
-        yield dict(flatten(pickle.load(stream)))
+        return dict(flatten(pickle.load(stream)))

@@ -139,9 +139,11 @@ def describe(contents: Contents, most: int = 40) -> str:
     lines = [f"  {name:{width}}  {about}" for name, about in rows[:most]]
     return "\n".join(lines + [f"  and {len(rows) - most} more"] * (len(rows) > most)) or "  nothing"
 
-# %% ../../nbs/io/contents.ipynb #d3b60061
+# %% ../../nbs/io/contents.ipynb #0becfd03
 def candidates(contents: Contents) -> dict[str, list[str]]:
     """The variables and families that could be states, largest first."""
+    if len(contents) == 1:
+        return families(contents)
 
     def fits(entry: Entry) -> bool:
         matrix = entry.dtype.kind in "biufc" and sum(size > 1 for size in entry.shape) > 1
@@ -150,7 +152,8 @@ def candidates(contents: Contents) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for pattern, paths in families(contents).items():
         if all(len(contents[path].shape) == 2 for path in paths):
-            found |= {pattern: paths} if any(fits(contents[path]) for path in paths) else {}
+            if any(fits(contents[path]) for path in paths):
+                found[pattern] = paths
         else:
             found |= {path: [path] for path in paths if fits(contents[path])}
     return dict(sorted(found.items(), key=lambda item: -sum(contents[p].size for p in item[1])))
@@ -168,7 +171,7 @@ def locate(contents: Contents, variable: str | None, file: str) -> tuple[str, li
         if paths := select(contents, variable):
             return variable, paths
         problem = f"{file} has no variable {variable!r}."
-    found = candidates(contents) or (families(contents) if len(contents) == 1 else {})
+    found = candidates(contents)
     pattern, paths = next(iter(found.items()), ("NAME", []))
     if variable is None:
         if len(found) == 1 and (len(paths) == 1 or _are_trials(contents, pattern, paths)):

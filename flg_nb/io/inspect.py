@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['inspect']
 
-# %% ../../nbs/io/inspect.ipynb #8e546deb
+# %% ../../nbs/io/inspect.ipynb #11d6fef6
 import os
 import shlex
 import warnings
@@ -15,16 +15,15 @@ from typing import Any
 import pandas as pd
 
 from ..core.errors import FlgWarning, InputError
+from ..core.names import LoadOptions
 from ..data.recording import recordings
-from ..data.tables import read_parquet
-from .contents import Contents, candidates, describe, families
-from .delimited import read_delimited
-from .files import identify
-from .load import as_path, load, open_contents
-from .nwb import open_nwb
+from .contents import Contents, candidates, describe
+from .formats import as_path, identify, opened
+from .load import load
+from .nwb import Session
 from .variables import beside, time_vectors
 
-# %% ../../nbs/io/inspect.ipynb #ab5df1c6
+# %% ../../nbs/io/inspect.ipynb #f68090d2
 _Survey = tuple[str, dict[str, Any], list[str]]  # a listing, options for `load`, remarks
 
 
@@ -54,7 +53,7 @@ def _suggest_dims(contents: Contents, paths: list[str], matlab: bool) -> tuple[l
 
 
 def _survey_arrays(contents: Contents, kind: str) -> _Survey:
-    found = candidates(contents) or (families(contents) if len(contents) == 1 else {})
+    found = candidates(contents)
     if not found:
         raise InputError(f"No array here could be states. The file holds:\n{describe(contents)}")
     variable, paths = next(iter(found.items()))
@@ -75,37 +74,31 @@ def _survey_arrays(contents: Contents, kind: str) -> _Survey:
             options[name] = name
     return describe(contents), options, remarks
 
-# %% ../../nbs/io/inspect.ipynb #9f33c41b
-def _survey_table(frame: pd.DataFrame, choices: dict[str, Any]) -> _Survey:
+# %% ../../nbs/io/inspect.ipynb #439602f3
+def _survey_table(frame: pd.DataFrame) -> _Survey:
     names = ", ".join(map(str, frame.columns[:60])) + (", …" if frame.shape[1] > 60 else "")
     lines = [f"  {len(frame)} rows of {frame.shape[1]} columns: {names}"]
-    lines += [f"  {name.replace('_', ' ')}: {value!r}" for name, value in choices.items()]
+    for name, value in frame.attrs.get("choices", {}).items():
+        lines.append(f"  {name.replace('_', ' ')}: {value!r}")
     return "\n".join(lines), {}, []
 
 
-def _survey_nwb(path: Path) -> _Survey:
-    with open_nwb(path) as session:
-        found = session.candidates() or list(session.sources)
-        options: dict[str, Any] = {"variable": found[0]} if found else {}
-        remarks = []
-        if tables := session.intervals:
-            longest = max(tables, key=lambda name: (name == "trials", len(tables[name])))
-            options["intervals"] = longest
-        if found[:1] == ["units"]:
-            options["bin_width"] = 0.1
-            remarks.append("The bin width, in seconds, is only an example.")
-        return session.describe(), options, remarks
+def _survey_nwb(session: Session) -> _Survey:
+    found = session.candidates() or list(session.sources)
+    options: dict[str, Any] = {"variable": found[0]} if found else {}
+    remarks = []
+    if tables := session.intervals:
+        options["intervals"] = max(tables, key=lambda name: (name == "trials", len(tables[name])))
+    if found[:1] == ["units"]:
+        options["bin_width"] = 0.1
+        remarks.append("The bin width, in seconds, is only an example.")
+    return session.describe(), options, remarks
 
 
-def _survey(path: Path, kind: str, allow_pickle: bool) -> _Survey:
-    if kind == "text":
-        return _survey_table(*read_delimited(path))
-    if kind == "parquet":
-        return _survey_table(read_parquet(path), {})
-    if kind == "nwb":
-        return _survey_nwb(path)
-    with open_contents(path, kind, allow_pickle) as contents:
-        return _survey_arrays(contents, kind)
+def _survey(held: pd.DataFrame | Contents | Session, kind: str) -> _Survey:
+    if isinstance(held, pd.DataFrame):
+        return _survey_table(held)
+    return _survey_nwb(held) if isinstance(held, Session) else _survey_arrays(held, kind)
 
 # %% ../../nbs/io/inspect.ipynb #529da6d9
 def _flag(name: str, value: Any) -> str:
@@ -139,7 +132,7 @@ def _attempt(path: Path, options: dict[str, Any]) -> list[str]:
         remarks.append("With this many states, start with the estimator that needs no kernel.")
     return remarks
 
-# %% ../../nbs/io/inspect.ipynb #fc6391c7
+# %% ../../nbs/io/inspect.ipynb #dc75b9a9
 def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
     """List what a file holds, and end with the command that would analyse it.
 
@@ -154,12 +147,14 @@ def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
     kind = identify(file)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FlgWarning)
-        listing, options, remarks = _survey(file, kind, allow_pickle)
+        with opened(file, kind, LoadOptions(allow_pickle=allow_pickle)) as held:
+            listing, options, remarks = _survey(held, kind.name)
+        del held  # the file is read again below
         options |= {"allow_pickle": True} if allow_pickle else {}
-        if kind != "zarr" and file.stat().st_size < 2**30:
+        if file.is_file() and file.stat().st_size < 2**30:
             remarks += _attempt(file, options)
     remarks += dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, FlgWarning))
     where = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
     command = " ".join(["flg analyze", where, *(_flag(*item) for item in options.items())])
-    text = "\n".join([f"{file.name} ({kind}) holds:", listing, "", *remarks, "", command])
+    text = "\n".join([f"{file.name} ({kind.name}) holds:", listing, "", *remarks, "", command])
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)  # no terminal codes

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_matlab', 'open_matlab_hdf5']
 
-# %% ../../nbs/io/matlab.ipynb #f42ee13a
+# %% ../../nbs/io/matlab.ipynb #e8c8e5d2
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,19 +18,18 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.memory import check_memory
+from ..core.names import LoadOptions
 from ..core.types import Array
 from .contents import Contents, Entry, flatten, unreadable
 from .stores import hdf5_entry
 
-# %% ../../nbs/io/matlab.ipynb #9a9b98ae
+# %% ../../nbs/io/matlab.ipynb #8a1a26bb
 _OBJECT = unreadable(
     "That variable is a MATLAB object, such as a table or a string. In MATLAB, convert it with "
     "table2array or cellstr, or save a table with writetable."
 )
 _NUMBERS = {"double": "f8", "single": "f4", "logical": "?"}
-_NUMBERS |= {
-    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
+_NUMBERS |= {f"{kind}{n}": f"{kind}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64)}
 
 
 def _numbered(items: Array, convert: Callable[[Any], Any]) -> dict[str, Any]:
@@ -49,8 +48,7 @@ def _from_scipy(value: Any) -> Any:
     return _numbered(value, _from_scipy) if value.dtype == object else value
 
 
-@contextmanager
-def open_matlab(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_matlab(path: Path, options: LoadOptions) -> Contents:
     """The variables of a MAT-file of version 5 to 7."""
     from scipy.io import loadmat, whosmat
 
@@ -65,8 +63,7 @@ def open_matlab(path: Path, allow_pickle: bool) -> Iterator[Contents]:
     try:
         listed = whosmat(path, appendmat=False)
     except TypeError:  # an object has no shape to list
-        yield dict(flatten(read(None)))
-        return
+        return dict(flatten(read(None)))
     variables: dict[str, Any] = {}
     for name, shape, kind in listed:
         if kind in _NUMBERS and kind != "logical":  # a logical matrix may be sparse
@@ -76,9 +73,9 @@ def open_matlab(path: Path, allow_pickle: bool) -> Iterator[Contents]:
     variables |= read([name for name, _, _ in listed if name not in variables])
     if not variables:
         raise InputError(f"{path.name} holds no variable; it may be truncated.")
-    yield dict(flatten(variables))
+    return dict(flatten(variables))
 
-# %% ../../nbs/io/matlab.ipynb #9d6229d2
+# %% ../../nbs/io/matlab.ipynb #63a049cd
 def _class(node: Any) -> str:
     name = node.attrs.get("MATLAB_class", "")
     return name.decode() if isinstance(name, bytes) else str(name)
@@ -128,7 +125,7 @@ def _from_hdf5(node: Any) -> Any:
 
 
 @contextmanager
-def open_matlab_hdf5(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_matlab_hdf5(path: Path, options: LoadOptions) -> Iterator[Contents]:
     """The variables of a MAT-file of version 7.3."""
     import h5py
 

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Session', 'open_nwb', 'from_nwb']
 
-# %% ../../nbs/io/nwb.ipynb #59636c4b
+# %% ../../nbs/io/nwb.ipynb #24a51aeb
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,14 @@ import numpy as np
 from ..core.checks import check_positive, require
 from ..core.errors import InputError
 from ..core.memory import check_memory
-from ..core.names import choose_units, find_name, option
+from ..core.names import LoadOptions, choose_units, find_name, option
 from ..core.types import Array
+from ..data.convert import from_arrays
 from ..data.labels import label_array
 from ..data.recording import Trajectories
-from ..data.trajectories import trajectories
 from .files import reading
 
-# %% ../../nbs/io/nwb.ipynb #5866c02f
+# %% ../../nbs/io/nwb.ipynb #0ecc40d9
 @dataclass(frozen=True)
 class Session:
     """The parts of an open NWB file that can be states, or can cut them into trials."""
@@ -53,19 +53,18 @@ class Session:
 
 
 @contextmanager
-def open_nwb(path: Path) -> Iterator[Session]:
+def open_nwb(path: Path, options: LoadOptions) -> Iterator[Session]:
     """An NWB file, open for reading."""
     pynwb = require("pynwb", "nwb")
-    with ExitStack() as stack:
-        with reading(path.name), warnings.catch_warnings(action="ignore"):  # about metadata
-            io = stack.enter_context(pynwb.NWBHDF5IO(path, "r"))
+    with warnings.catch_warnings(action="ignore"):  # about metadata
+        io = pynwb.NWBHDF5IO(path, "r")
+    with io:
+        with warnings.catch_warnings(action="ignore"):
             file = io.read()
-            series = [one for one in file.objects.values() if isinstance(one, pynwb.TimeSeries)]
-            sources = {
-                io.manager.get_builder(one).path.removeprefix("root/"): one
-                for one in series
-                if len(one.data.shape) <= 2
-            }
+        sources = {}
+        for one in file.objects.values():
+            if isinstance(one, pynwb.TimeSeries) and len(one.data.shape) <= 2:
+                sources[io.manager.get_builder(one).path.removeprefix("root/")] = one
         sources = dict(sorted(sources.items()))
         if file.units is not None and "spike_times" in file.units.colnames:
             sources = {"units": file.units, **sources}
@@ -156,13 +155,15 @@ def _cut_series(series: Any, kept: list[int], spans: Array | None, invalid: Arra
         raise InputError(f"No sample of {series.name} lies within an interval.")
     return trials, times
 
-# %% ../../nbs/io/nwb.ipynb #ffb2c74a
+# %% ../../nbs/io/nwb.ipynb #8623d161
 def _source(session: Session, variable: str | None) -> str:
     wanted = f"/{variable}".casefold()
     named = [name for name in session.sources if f"/{name}".casefold().endswith(wanted)]
     found = session.candidates() if variable is None else named
-    if len(found) == 1 or variable in found:
-        return found[0] if len(found) == 1 else str(variable)
+    if len(found) == 1:
+        return found[0]
+    if variable in found:
+        return variable
     problem = "several sources" if found else "no source"
     example = (found or session.candidates() or ["NAME"])[0]
     raise InputError(
@@ -171,12 +172,13 @@ def _source(session: Session, variable: str | None) -> str:
     )
 
 
-def from_nwb(session: Session, **given: Any) -> tuple[Trajectories, dict[str, Any]]:
-    """The states of a session, and the choices made. `given` holds options of `load`."""
-    variable, intervals, dt = _source(session, given["variable"]), given["intervals"], given["dt"]
+def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
+    """The states of a session, and the choices made."""
+    variable, intervals = _source(session, options.variable), options.intervals
     source, spans, coords = session.sources[variable], None, {}
-    intervals = "trials" if intervals is None and "trials" in session.intervals else intervals
-    choices = {"variable": variable, "intervals": intervals or None}
+    if intervals is None and "trials" in session.intervals:
+        intervals = "trials"
+    choices: dict[str, Any] = {"variable": variable, "intervals": intervals or None}
     with reading(session.name):
         if intervals:
             table = session.intervals[find_name("intervals", intervals, list(session.intervals))]
@@ -186,16 +188,16 @@ def from_nwb(session: Session, **given: Any) -> tuple[Trajectories, dict[str, An
                     f"Each row of {intervals} needs a start_time and a later stop_time."
                 )
         names = source.id.data[:] if variable == "units" else np.arange((*source.data.shape, 1)[1])
-        kept = choose_units(list(names), given["units"], given["exclude"])
+        kept = choose_units(list(names), options.units, options.exclude)
         if variable != "units":
             trials, times = _cut_series(source, kept, spans, session.invalid)
-        elif given["bin_width"] is None:
+        elif options.bin_width is None:
             raise InputError(
                 f"Spike times need a bin width in seconds, as in {option('bin_width', 0.05)}. "
                 f"{session.name} holds:\n{session.describe()}"
             )
         else:
-            choices["bin_width"] = width = check_positive("bin_width", given["bin_width"])
+            choices["bin_width"] = width = check_positive("bin_width", options.bin_width)
             trials, times = _bin_spikes(source, kept, spans, width, session.invalid)
     coords |= {"unit": np.asarray(names)[kept], "time": (("trial", "time"), times)}
-    return trajectories(trials, dt=dt, missing=given["missing"], coords=coords), choices
+    return from_arrays(trials, dt=options.dt, missing=options.missing, coords=coords), choices

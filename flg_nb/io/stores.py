@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['hdf5_entry', 'open_hdf5', 'open_netcdf', 'open_zarr']
 
-# %% ../../nbs/io/stores.ipynb #9d1853e8
+# %% ../../nbs/io/stores.ipynb #defe88d3
 import importlib.util
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -21,10 +20,11 @@ from ..core import memory
 from ..core.checks import require
 from ..core.errors import InputError
 from ..core.memory import check_memory
+from ..core.names import LoadOptions
 from .contents import Contents, Entry, flatten, unreadable
 from .files import refuse_pickle
 
-# %% ../../nbs/io/stores.ipynb #6945e24d
+# %% ../../nbs/io/stores.ipynb #0256685b
 def _attributes(attrs: Mapping[str, Any], path: str) -> Contents:
     found: Contents = {}
     for name, value in attrs.items():
@@ -53,7 +53,7 @@ def hdf5_entry(dataset: Any) -> Entry:
 
 
 @contextmanager
-def open_hdf5(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_hdf5(path: Path, options: LoadOptions) -> Iterator[Contents]:
     """The datasets and attributes of an HDF5 file."""
     import h5py
 
@@ -75,10 +75,10 @@ def open_hdf5(path: Path, allow_pickle: bool) -> Iterator[Contents]:
             file.visititems(add)
             yield contents
             return
-    with open_netcdf(path, allow_pickle) as contents:
+    with open_netcdf(path, options) as contents:
         yield contents
 
-# %% ../../nbs/io/stores.ipynb #754aab42
+# %% ../../nbs/io/stores.ipynb #c2fe6f27
 def _labelled_entries(dataset: xr.Dataset, group: str, stream_above: int) -> Contents:
     def fetch(name: Any, streams: bool) -> xr.DataArray:
         array = dataset[name]
@@ -100,7 +100,7 @@ def _labelled_entries(dataset: xr.Dataset, group: str, stream_above: int) -> Con
 
 
 @contextmanager
-def open_netcdf(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+def open_netcdf(path: Path, options: LoadOptions) -> Iterator[Contents]:
     """The variables of a netCDF file, in all its groups."""
     with path.open("rb") as stream:
         classic = stream.read(3) == b"CDF"
@@ -123,17 +123,14 @@ def open_netcdf(path: Path, allow_pickle: bool) -> Iterator[Contents]:
             contents |= _labelled_entries(dataset, group.strip("/"), memory.STREAM_BYTES)
         yield contents
 
-# %% ../../nbs/io/stores.ipynb #2e61f80f
-@contextmanager
-def open_zarr(path: Path, allow_pickle: bool) -> Iterator[Contents]:
+# %% ../../nbs/io/stores.ipynb #899a029d
+def open_zarr(path: Path, options: LoadOptions) -> Contents:
     """The arrays of a Zarr store, whether or not xarray wrote it."""
     zarr = require("zarr", "zarr")
-    if (path / ".zarray").exists() or _is_array(path / "zarr.json"):
-        root = zarr.open_array(path, mode="r")
-        nodes = {"": root}
-    else:
-        root = zarr.open_group(path, mode="r", use_consolidated=False)
-        nodes = {"": root, **dict(root.members(max_depth=None))}
+    root = zarr.open(path, mode="r")
+    nodes = {"": root}
+    if isinstance(root, zarr.Group):
+        nodes |= zarr.open_group(path, mode="r", use_consolidated=False).members(max_depth=None)
     contents: Contents = {}
     named = []
     for name, node in nodes.items():
@@ -141,7 +138,7 @@ def open_zarr(path: Path, allow_pickle: bool) -> Iterator[Contents]:
         if isinstance(node, zarr.Array):
             metadata = node.metadata.to_dict()
             codecs = str([metadata.get(key) for key in ("filters", "compressor", "codecs")])
-            if "pickle" in codecs.lower() and not allow_pickle:
+            if "pickle" in codecs.lower() and not options.allow_pickle:
                 raise refuse_pickle(path.name, "a codec for numbers, such as the default")
             check_memory(f"One chunk of {path.name}", node.chunks, advice="Use smaller chunks.")
             if node.ndim == 1:
@@ -155,8 +152,4 @@ def open_zarr(path: Path, allow_pickle: bool) -> Iterator[Contents]:
         contents = {}
         for group, dataset in xr.open_groups(path, engine="zarr", consolidated=False).items():
             contents |= _labelled_entries(dataset, group.strip("/"), stream_above=0)
-    yield contents
-
-
-def _is_array(metadata: Path) -> bool:
-    return metadata.exists() and json.loads(metadata.read_bytes()).get("node_type") == "array"
+    return contents

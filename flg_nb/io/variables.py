@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['beside', 'time_vectors', 'from_variables']
 
-# %% ../../nbs/io/variables.ipynb #8f9000bd
+# %% ../../nbs/io/variables.ipynb #47c14597
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,15 @@ import xarray as xr
 from ..core.checks import require
 from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
-from ..core.names import as_names, choose_units, option
+from ..core.names import LoadOptions, as_names, choose_units, option
 from ..core.types import Array
 from ..data.arrays import as_numbers, on_disk
+from ..data.convert import from_arrays
 from ..data.labels import label_array
 from ..data.recording import Trajectories
-from ..data.trajectories import trajectories
 from .contents import Contents, describe, select
 
-# %% ../../nbs/io/variables.ipynb #3c519ad0
+# %% ../../nbs/io/variables.ipynb #f502e7c1
 def _values(contents: Contents, path: str) -> Array:
     return label_array(np.asarray(contents[path].read(path)).squeeze())
 
@@ -66,16 +67,15 @@ def _own_labels(contents: Contents, paths: list[str]) -> dict[str, Any]:
 
 def _stored_dt(contents: Contents, paths: list[str]) -> float | None:
     found = beside(contents, paths, "dt") or select(contents, "dt")
-    if not found or any(
-        contents[p].size != 1 or contents[p].dtype.kind not in "iuf" for p in found
-    ):
+    entries = [contents[path] for path in found]
+    if not found or any(entry.size != 1 or entry.dtype.kind not in "iuf" for entry in entries):
         return None
     steps = {float(_values(contents, path)) for path in found}
     if len(steps) > 1:
         raise InputError(f"The trials differ in dt ({min(steps):g} to {max(steps):g}); resample.")
     return steps.pop()
 
-# %% ../../nbs/io/variables.ipynb #4b8d9238
+# %% ../../nbs/io/variables.ipynb #6207f2b3
 def _placed(name: str, values: Any, sizes: dict[str, int], on: str) -> tuple[Any, Any]:
     if isinstance(values, list):
         return ("trial", "time"), values
@@ -105,17 +105,17 @@ def time_vectors(contents: Contents, paths: list[str]) -> dict[str, int]:
     return found
 
 
-def _doubts(contents: Contents, paths: list[str], axes: Any, given: dict[str, Any]) -> None:
+def _doubts(contents: Contents, paths: list[str], axes: Any, options: LoadOptions) -> None:
     """Warn if the file hints at another axis order, or at padding."""
     for name, axis in time_vectors(contents, paths).items():
-        if given["dims"] is None and axes[axis] != "time":
+        if options.dims is None and axes[axis] != "time":
             message = (
                 f"The axes are read as ({', '.join(axes)}), but the length of {name!r} suggests "
                 f"that axis {axis} is time. Name them with dims=."
             )
             warn("axes", message, DataWarning)
     for name in ("lengths", "mask"):
-        if given["lengths"] is None and given["mask"] is None and beside(contents, paths, name):
+        if options.lengths is None and options.mask is None and beside(contents, paths, name):
             message = f"The file's {name!r} is not used. If it marks padding, pass "
             warn("padding", f"{message}{option(name, name)}.", DataWarning)
 
@@ -198,7 +198,7 @@ def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
         return xr.DataArray(xr.Variable(axes, values, fastpath=True))
     return values.rename({a: b for a, b in zip(values.dims, axes, strict=True) if a != b})
 
-# %% ../../nbs/io/variables.ipynb #55abc466
+# %% ../../nbs/io/variables.ipynb #74327600
 def _chosen(states: Any, units: Any, exclude: Any) -> tuple[Any, dict[str, Any]]:
     if units is None and exclude is None:
         return states, {}
@@ -214,9 +214,21 @@ def _chosen(states: Any, units: Any, exclude: Any) -> tuple[Any, dict[str, Any]]
     return states.isel(unit=kept).assign_coords(unit=names[kept]), {}
 
 
-def from_variables(contents: Contents, paths: list[str], **given: Any) -> Trajectories:
-    """The states at `paths`. `given` holds the options of `load` that concern arrays."""
-    dims = as_names(given["dims"])
+def _wanted_labels(options: LoadOptions) -> Iterator[tuple[str, str, str]]:
+    """Each label that is asked for: its name, its variable, and its axis if that is stated."""
+    for role, given in [("trial", options.trial), ("time", options.time)]:
+        for variable in as_names(given):
+            yield role, variable, role
+    for variable in as_names(options.labels):
+        axis = ""
+        if variable.endswith((":trial", ":time")):
+            variable, _, axis = variable.rpartition(":")
+        yield variable.rstrip("/*").rpartition("/")[2], variable, axis
+
+# %% ../../nbs/io/variables.ipynb #44b2615d
+def from_variables(contents: Contents, paths: list[str], options: LoadOptions) -> Trajectories:
+    """The states at `paths`."""
+    dims = as_names(options.dims)
     states: Any
     if len(paths) > 1:
         states = _read_trials(contents, paths, dims)
@@ -227,22 +239,21 @@ def from_variables(contents: Contents, paths: list[str], **given: Any) -> Trajec
         sizes = {str(dim): size for dim, size in states.sizes.items() if dim in ("trial", "time")}
         sizes.setdefault("trial", 1)
     if not contents[paths[0]].dims:
-        _doubts(contents, paths, getattr(states, "dims", ("time", "unit")), given)
-    wanted = [(role, name, role) for role in ("trial", "time") for name in as_names(given[role])]
-    for label in as_names(given["labels"]):
-        name, _, on = (
-            label.rpartition(":") if label.endswith((":trial", ":time")) else (label, "", "")
-        )
-        wanted.append((name.rstrip("/*").rpartition("/")[2], name, on))
-    for label, name, on in wanted:
+        _doubts(contents, paths, getattr(states, "dims", ("time", "unit")), options)
+    for label, name, on in _wanted_labels(options):
         if name in getattr(states, "coords", ()):
             coords[label] = states[name].values if label == "trial" else states[name].variable
         else:
             coords[label] = _placed(name, _named(contents, paths, name), sizes, on)
-    padding: dict[str, Any] = {name: given[name] for name in ("lengths", "mask")}
-    padding |= {k: _named(contents, paths, v) for k, v in padding.items() if isinstance(v, str)}
-    states, named = _chosen(states, given["units"], given["exclude"])
-    dt = given["dt"]
+    lengths, mask = (
+        _named(contents, paths, given) if isinstance(given, str) else given
+        for given in (options.lengths, options.mask)
+    )
+    states, named = _chosen(states, options.units, options.exclude)
+    dt = options.dt
     if dt is None and "time" not in coords and not contents[paths[0]].dims:
         dt = _stored_dt(contents, paths)
-    return trajectories(states, dt=dt, missing=given["missing"], coords=coords | named, **padding)
+    coords |= named
+    return from_arrays(
+        states, lengths=lengths, mask=mask, dt=dt, missing=options.missing, coords=coords
+    )
