@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #21605999
+# %% ../../nbs/data/trajectories.ipynb #13c769f5
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -17,13 +17,15 @@ import xarray as xr
 
 from ..core.checks import check_choice, entry_point
 from ..core.errors import DataWarning, InputError, about, warn
+from ..core.names import LoadOptions
 from ..core.types import Array
 from .arrays import Store, as_numbers
 from .convert import from_arrays, is_list, make_recording, refuse_padding
 from .labels import factorize, in_order, label_array
 from .recording import STRETCH, Trajectories, from_recordings, stack
+from .tables import from_frame
 
-# %% ../../nbs/data/trajectories.ipynb #503f9a44
+# %% ../../nbs/data/trajectories.ipynb #01653edf
 @entry_point
 def trajectories(
     data: Any,
@@ -64,9 +66,7 @@ def trajectories(
         return stack(systems, "seed" if all(isinstance(k, Integral) for k in data) else "system")
     if isinstance(data, pd.DataFrame):
         refuse_padding(data, lengths, mask, dims)
-        from flg_nb.io.load import load
-
-        data = load(data, missing=missing)
+        data = from_frame(data, LoadOptions(missing=missing))
     elif is_list(data) and all(isinstance(item, pd.DataFrame) for item in data):
         tables = [trajectories(item, missing=missing).to_xarray() for item in data]
         data = [trial for table in tables for trial in table.drop_vars("trial")]
