@@ -66,7 +66,7 @@ def role_of(name: str) -> str | None:
     known = any(word in SUBJECTS or re.fullmatch(_LABEL_WORDS, word) for word in parts)
     return "label" if known and not parts[-1].isdecimal() else None
 
-# %% ../../nbs/data/columns.ipynb #43c5cfed
+# %% ../../nbs/data/columns.ipynb #effb5a37
 # A number with a currency, brackets or a unit, such as (1.5) or 2 mV; or an error of Excel's.
 _NUMBER_LIKE = r"[-+(<>~$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-+)*% ]*[^\W\d_]{0,3}|#[A-Z/0]+[!?]"
 
@@ -89,9 +89,8 @@ def _check_text(column: pd.Series) -> None:
         )
 
 
-def _is_whole(values: Array) -> Array:
-    """Whether each column has only whole numbers, where it has any."""
-    return ((values == np.rint(values)) | np.isnan(values)).all(axis=0)
+def _is_whole(values: Array) -> bool:
+    return not ((values != np.rint(values)) & ~np.isnan(values)).any()
 
 
 def _finite_steps(values: Array, trial: Array) -> tuple[Array, Array]:
@@ -100,13 +99,13 @@ def _finite_steps(values: Array, trial: Array) -> tuple[Array, Array]:
     rows = rows[np.isfinite(values[rows])]
     return values[rows], np.diff(values[rows])[np.diff(trial[rows]) == 0]
 
-# %% ../../nbs/data/columns.ipynb #6e950d66
+# %% ../../nbs/data/columns.ipynb #f3450141
 _MOSTLY = 0.75  # the share of a clock's steps that are alike; the others are gaps and restarts
 
 
 def _behaviour(column: Array, trial: Array) -> str | None:
     """How a column gives itself away as not being a unit, if it does."""
-    values, steps = _finite_steps(column.astype(float), trial)
+    values, steps = _finite_steps(column, trial)
     if len(steps) < 4 or values.min() == values.max():
         return None
     if not steps.any():
@@ -122,38 +121,36 @@ def _behaviour(column: Array, trial: Array) -> str | None:
         return "counts up in blocks, like a trial number"
     return None
 
-# %% ../../nbs/data/columns.ipynb #8987d9fa
+# %% ../../nbs/data/columns.ipynb #4cddd7dc
 def _check_units(table: pd.DataFrame, trial: Array) -> None:
     """Stop if only some columns behave like a label or a clock, and warn of lesser signs."""
-    if (np.diff(trial) < 0).any():
-        table, trial = table.iloc[np.argsort(trial, kind="stable")], np.sort(trial)
-    names, values = table.columns, table.to_numpy()
-    if values.dtype == object:
-        values = table.to_numpy(float, na_value=np.nan)
-    within = (np.diff(trial) == 0)[:, None]
-    rises = ((values[1:] > values[:-1]) & within).sum(axis=0, dtype=np.int32)
-    falls = ((values[1:] < values[:-1]) & within).sum(axis=0, dtype=np.int32)
-    moving = (values != values[:1]).any(axis=0) & ~np.isnan(values).all(axis=0)
-    # Most columns go both up and down, and need no closer look.
-    wanders = (falls > 0) & (np.maximum(rises, falls) < _MOSTLY * within.sum())
-    suspects = np.flatnonzero(moving & ~(wanders & np.isfinite(values).all(axis=0)))
-    found = {names[i]: sign for i in suspects if (sign := _behaviour(values[:, i], trial))}
-    all_alike = len(found) == moving.sum() and len(set(found.values())) == 1
-    if found and not all_alike:
-        name = next(iter(found))
+    order = np.argsort(trial, kind="stable") if (np.diff(trial) < 0).any() else slice(None)
+    within = np.diff(trial[order]) == 0
+    n_steps = np.count_nonzero(within)
+    found, whole, rising = {}, [], []  # among the columns that move at all
+    for name, column in table.items():
+        values = column.to_numpy(float, na_value=np.nan)[order]
+        rises = np.count_nonzero((values[1:] > values[:-1]) & within)
+        falls = np.count_nonzero((values[1:] < values[:-1]) & within)
+        if falls and max(rises, falls) < _MOSTLY * n_steps and np.isfinite(values).all():
+            found[name] = None  # like most units, it goes both up and down
+        elif len(np.unique(values)) > 1:
+            found[name] = _behaviour(values, trial[order])
+        if name in found and (column.dtype.kind in "biu" or _is_whole(values)):
+            whole.append(name)
+        if name in found and rises == n_steps and len(trial) > 12:  # fewer can rise by chance
+            rising.append(name)
+    if len(set(found.values())) > 1:
+        name = next(name for name in found if found[name])
         raise InputError(
             f"Column {name!r} {found[name]}. Say what it is with {option('time', name)}, "
             "trial=, labels= or exclude=; if every such column is a unit, pass "
             f"{option('units', '*')}."
         )
-    whole = moving & _is_whole(values[:100])  # the first rows rule out most columns
-    if values.dtype.kind == "f":
-        whole[whole] = _is_whole(values[:, whole])
-    rising = moving & (rises == within.sum()) & (len(trial) > 12)  # fewer can rise by chance
-    doubtful = [name for name in names if role_of(name)]
+    doubtful = [name for name in table if role_of(name)]
     for odd in (whole, rising):
-        if odd.sum() <= moving.sum() / 2:
-            doubtful += [name for name in names[odd] if name not in doubtful]
+        if len(odd) <= len(found) / 2:
+            doubtful += _without(odd, doubtful)
     if doubtful:
         message = (
             f"Taken for units, but perhaps labels or a clock: {', '.join(doubtful[:8])}. If so, "
@@ -161,7 +158,7 @@ def _check_units(table: pd.DataFrame, trial: Array) -> None:
         )
         warn("columns", message, DataWarning)
 
-# %% ../../nbs/data/columns.ipynb #65d5d0bd
+# %% ../../nbs/data/columns.ipynb #5f70ea8e
 @dataclass
 class Columns:
     """The part that each column of a table plays."""
@@ -190,7 +187,7 @@ def _is_label(column: pd.Series, trial: Array) -> bool:
         return True  # it changes seldom, or runs like a clock
     name = str(column.name)
     plainly_named = len(words(name)) == 1 or _rank(name) is not None
-    return plainly_named and bool(_is_whole(values) or len(np.unique(values)) <= len(values) / 4)
+    return plainly_named and (_is_whole(values) or len(np.unique(values)) <= len(values) / 4)
 
 
 def _is_index(column: pd.Series) -> bool:
@@ -238,20 +235,19 @@ def _find_keys(frame: pd.DataFrame, free: list[str], options: LoadOptions) -> Co
 def _find_columns(given: object, names: list[str]) -> list[str]:
     return [find_name("column", name, names) for name in as_names(given, names)]
 
-# %% ../../nbs/data/columns.ipynb #809981ba
+# %% ../../nbs/data/columns.ipynb #9103d9fe
 def _sort_rest(rest: pd.DataFrame, columns: Columns, trial: Array, sure: list[str]) -> None:
     """Add each column to its part of `columns`. The `sure` ones are units."""
     # True and False are states only in a table that has no other numbers.
     has_numbers = any(t.kind in "iufc" and not role_of(name) for name, t in rest.dtypes.items())
-    empty = dict(zip(rest, rest.isna().to_numpy().all(axis=0), strict=True))
-    for name, dtype in rest.dtypes.items():
-        role, numbers = role_of(name), dtype.kind in ("iufc" if has_numbers else "biufc")
+    for name, column in rest.items():
+        role, numbers = role_of(name), column.dtype.kind in ("iufc" if has_numbers else "biufc")
         if name in sure:
             columns.units.append(name)
-        elif empty[name]:
+        elif pd.isna(column.array).all():
             columns.left_out.append(name)
             warn(f"empty {name}", f"Column {name!r} is empty, and is left out.", DataWarning)
-        elif role == "index" and (not numbers or _is_index(rest[name])):
+        elif role == "index" and (not numbers or _is_index(column)):
             columns.index.append(name)
         elif role == "index":
             raise InputError(
@@ -259,10 +255,10 @@ def _sort_rest(rest: pd.DataFrame, columns: Columns, trial: Array, sure: list[st
                 f"{option('time', name)}, trial= or exclude=, or give it a name."
             )
         elif not numbers:
-            if dtype != "category" and role is None:
-                _check_text(rest[name])
+            if column.dtype != "category" and role is None:
+                _check_text(column)
             columns.labels.append(name)
-        elif role and _is_label(rest[name], trial):
+        elif role and _is_label(column, trial):
             columns.labels.append(name)
         else:
             columns.units.append(name)

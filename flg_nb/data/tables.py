@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['from_table', 'from_frame']
 
-# %% ../../nbs/data/tables.ipynb #c7cf5403
+# %% ../../nbs/data/tables.ipynb #185607dc
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -20,10 +20,11 @@ from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.names import LoadOptions, as_names, choose_units, option
 from ..core.types import Array
+from .arrays import Store, block_slices
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
-from .convert import from_arrays
+from .convert import from_arrays, make_recording
 from .labels import label_array
-from .recording import Trajectories, map_recordings
+from .recording import Trajectories, from_recordings, map_recordings
 
 # %% ../../nbs/data/tables.ipynb #fbca6d89
 def _unpacked(column: pd.Series) -> pd.Series | pd.DataFrame:
@@ -227,7 +228,26 @@ def _filled(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             raise InputError(f"Column {name!r} is empty on {where}. Fill it in, or remove the row.")
     return frame.assign(**{columns.time: _stamps(frame[columns.time])}) if columns.time else frame
 
-# %% ../../nbs/data/tables.ipynb #73e5c8f8
+# %% ../../nbs/data/tables.ipynb #5d21b9c4
+def _gathered(table: pd.DataFrame, rows: Array) -> Array:
+    """These rows as floats, block by block so that the table is copied only once."""
+    values = np.empty((len(rows), table.shape[1]))
+    for block in block_slices(*values.shape):
+        values[block] = table.iloc[rows[block]].to_numpy(float, na_value=np.nan)
+    return values
+
+
+def _as_trials(
+    values: Array, lengths: Array, coords: dict[str, Any], options: LoadOptions
+) -> Trajectories:
+    """Consecutive rows of `values` as trials of these lengths, without a copy."""
+    trial = np.repeat(np.arange(len(lengths)), lengths)
+    step = np.arange(len(values)) - (lengths.cumsum() - lengths)[trial]
+    shape = (len(lengths), int(lengths.max()))
+    recording = make_recording(Store(values), trial, step, shape, coords, options.missing)
+    return from_arrays(from_recordings([recording]), dt=options.dt)
+
+# %% ../../nbs/data/tables.ipynb #9bdba349
 def _coords(frame: pd.DataFrame, columns: Columns, rows: Array, starts: Array) -> dict[str, Any]:
     """The labels of the states in `rows`, among which the later trials begin at `starts`."""
     coords: dict[str, Any] = {}
@@ -248,7 +268,7 @@ def _coords(frame: pd.DataFrame, columns: Columns, rows: Array, starts: Array) -
         coords["trial"] = ["/".join(map(str, names)) for names in zip(*parts, strict=True)]
     return coords
 
-# %% ../../nbs/data/tables.ipynb #945db8be
+# %% ../../nbs/data/tables.ipynb #85fbc99a
 def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
     """A table's states, and the part that each column played."""
     blank = frame.attrs.get("blank_lines", [])
@@ -279,13 +299,11 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
     if columns.unit_column:
         values, units = _widen(frame, columns, state, first, options)
     else:
-        values = frame[columns.units].to_numpy(float, na_value=np.nan)[first]
-        units = np.array(columns.units)
+        values, units = _gathered(frame[columns.units], first), np.array(columns.units)
     _warn_of_subjects(frame, columns, trial)
-    starts = np.flatnonzero(np.diff(trial[first])) + 1
-    coords = _coords(frame, columns, first, starts) | {"unit": units}
-    trials = np.split(values, starts)
-    states = from_arrays(trials, dt=options.dt, missing=options.missing, coords=coords)
+    lengths = np.bincount(trial[first])
+    coords = _coords(frame, columns, first, lengths.cumsum()[:-1]) | {"unit": units}
+    states = _as_trials(values, lengths, coords, options)
     roles = {role: names for role, names in asdict(columns).items() if names}
     if not columns.unit_column:
         del roles["units"]  # they are the result's own coordinate

@@ -201,7 +201,7 @@ def _refuse_totals(frame: pd.DataFrame) -> None:
             f"Line {frame.index[-1]} is a summary ({starts[-1]!r}), not a step. Remove it."
         )
 
-# %% ../../nbs/io/delimited.ipynb #c36877c0
+# %% ../../nbs/io/delimited.ipynb #371cad02
 def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     """A text table indexed by line number, with the choices made in reading it."""
     if options.decimal is not None:
@@ -214,9 +214,8 @@ def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     verbatim = text == original and encoding == "utf-8" and path.suffix.lower() != ".gz"
     parsed = None
     with suppress(ValueError):  # what the first rows or pandas object to, all the rows decide
-        layout = _find_layout(
-            _first_rows(split_rows(text, separator)), separator, options.header, path.name
-        )
+        first = _first_rows(split_rows(text, separator))
+        layout = _find_layout(first, separator, options.header, path.name)
         parsed = _parse_regular(text, path if verbatim else None, layout, options.decimal)
     if parsed is None:
         check_memory(path.name, [len(text)], 6, _ADVICE)  # cells are Python strings
