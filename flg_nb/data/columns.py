@@ -121,13 +121,14 @@ def _behaviour(column: Array, trial: Array) -> str | None:
         return "counts up in blocks, like a trial number"
     return None
 
-# %% ../../nbs/data/columns.ipynb #4cddd7dc
+# %% ../../nbs/data/columns.ipynb #1bc2a27d
 def _check_units(table: pd.DataFrame, trial: Array) -> None:
     """Stop if only some columns behave like a label or a clock, and warn of lesser signs."""
     order = np.argsort(trial, kind="stable") if (np.diff(trial) < 0).any() else slice(None)
     within = np.diff(trial[order]) == 0
     n_steps = np.count_nonzero(within)
-    found, whole, rising = {}, [], []  # among the columns that move at all
+    found: dict[str, str | None] = {}  # the behaviour of each column that moves at all
+    whole, rising = [], []
     for name, column in table.items():
         values = column.to_numpy(float, na_value=np.nan)[order]
         rises = np.count_nonzero((values[1:] > values[:-1]) & within)

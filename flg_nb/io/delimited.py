@@ -118,7 +118,7 @@ def _find_layout(rows: list[Row], separator: str, line: int | None, name: str) -
         raise InputError(f"{name} has a header, but no rows below it.")
     return _Layout(separator, profile, header, body)
 
-# %% ../../nbs/io/delimited.ipynb #c2fa6690
+# %% ../../nbs/io/delimited.ipynb #03106c34
 # Before 3.1, pandas' default can be wrong in the last digit.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
@@ -138,7 +138,7 @@ def _parse_regular(
             engine="c",
             compression=None,
             sep=r"\s+" if separator == " " else separator,
-            skipinitialspace=True,
+            skipinitialspace='"' in text and ' "' in text,  # slow, and only quotes need it
             decimal=decimal or ".",
             header=None,
             skiprows=body[0].line - 1,
