@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_recording', 'valid_steps', 'is_list', 'refuse_padding', 'from_arrays']
 
-# %% ../../nbs/data/convert.ipynb #d2f439a1
+# %% ../../nbs/data/convert.ipynb #d5edda33
 import difflib
 import os
 from collections.abc import Mapping, Sequence
@@ -20,18 +20,19 @@ from ..core.checks import check_choice, check_positive
 from ..core.errors import DataWarning, InputError, warn
 from ..core.types import Array
 from .arrays import Store, as_numbers, block_slices, on_disk
-from .labels import Coords, Shape, in_order, label_array, per_state, read_clock
+from .labels import ByRow, Coords, Shape, in_order, label_array, per_state, read_clock
 from .recording import STRETCH, Recording, Trajectories, from_recordings, map_recordings
 
-# %% ../../nbs/data/convert.ipynb #98bfc70b
+# %% ../../nbs/data/convert.ipynb #13277c24
 def _observed(states: Store, trial: Array, step: Array, units: Array, missing: str) -> Array:
     observed = np.empty(states.n_rows, dtype=bool)
     for rows in block_slices(states.n_rows, states.n_units):
         block = states.read(rows)
-        observed[rows] = np.isfinite(block).all(axis=1)
+        finite = np.isfinite(block)
+        observed[rows] = finite.all() or finite.all(axis=1)  # the first is far quicker
         if missing == "drop" or observed[rows].all():
             continue
-        broken = ~np.isfinite(block) & ~np.isnan(block).all(axis=1, keepdims=True)
+        broken = ~finite & ~np.isnan(block).all(axis=1, keepdims=True)
         if broken.any():
             row, unit = np.argwhere(broken)[0]
             raise InputError(
@@ -56,7 +57,7 @@ def _names(name: str, coords: Coords, size: int) -> Array:
         raise InputError(f"Two units are named {twice!s}; give each its own name.")
     return names
 
-# %% ../../nbs/data/convert.ipynb #042330aa
+# %% ../../nbs/data/convert.ipynb #f267bb00
 def make_recording(
     states: Store, trial: Array, step: Array, shape: Shape, coords: Coords, missing: str
 ) -> Recording:
@@ -66,7 +67,9 @@ def make_recording(
     observed = _observed(states, trial_names[trial], step, units, missing)
     labels = {"trial": trial_names[trial][observed], "time": step[observed]}
     for name, spec in coords.items():
-        if name not in ("trial", "unit"):
+        if isinstance(spec, ByRow):
+            labels[name] = spec.values[observed]
+        elif name not in ("trial", "unit"):
             spec = in_order(spec, "trial", trial_names)
             labels[name] = per_state(name, spec, trial[observed], step[observed], shape)
     dt, gap = None, np.zeros(len(trial), dtype=bool)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['from_table', 'from_frame']
 
-# %% ../../nbs/data/tables.ipynb #185607dc
+# %% ../../nbs/data/tables.ipynb #e81caf79
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -23,7 +23,7 @@ from ..core.types import Array
 from .arrays import Store, block_slices
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
 from .convert import from_arrays, make_recording
-from .labels import label_array
+from .labels import ByRow, label_array
 from .recording import Trajectories, from_recordings, map_recordings
 
 # %% ../../nbs/data/tables.ipynb #fbca6d89
@@ -97,7 +97,7 @@ def _stamps(column: pd.Series) -> Array:
         f"evenly spaced and in order, pass {option('exclude', column.name)}."
     )
 
-# %% ../../nbs/data/tables.ipynb #1efd7e10
+# %% ../../nbs/data/tables.ipynb #a827ea83
 def _suggest_trial(frame: pd.DataFrame, columns: Columns) -> str:
     keys = [*columns.trial, columns.time, *filter(None, [columns.unit_column])]
     for name in columns.labels:
@@ -112,7 +112,7 @@ def _suggest_trial(frame: pd.DataFrame, columns: Columns) -> str:
 def _by_time(frame: pd.DataFrame, columns: Columns, trial: Array) -> tuple[Array, Array]:
     """The trial of each row, and its rank in time."""
     stamps = frame[columns.time].to_numpy()
-    rank = np.unique(stamps, return_inverse=True)[1]
+    rank = np.searchsorted(np.unique(stamps), stamps)
     if columns.unit_column:
         return trial, rank
     restarts = np.flatnonzero(np.diff(rank) <= 0) + 1
@@ -228,7 +228,7 @@ def _filled(frame: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             raise InputError(f"Column {name!r} is empty on {where}. Fill it in, or remove the row.")
     return frame.assign(**{columns.time: _stamps(frame[columns.time])}) if columns.time else frame
 
-# %% ../../nbs/data/tables.ipynb #5d21b9c4
+# %% ../../nbs/data/tables.ipynb #a54f9465
 def _gathered(table: pd.DataFrame, rows: Array) -> Array:
     """These rows as floats, block by block so that the table is copied only once."""
     values = np.empty((len(rows), table.shape[1]))
@@ -237,38 +237,22 @@ def _gathered(table: pd.DataFrame, rows: Array) -> Array:
     return values
 
 
-def _as_trials(
-    values: Array, lengths: Array, coords: dict[str, Any], options: LoadOptions
-) -> Trajectories:
-    """Consecutive rows of `values` as trials of these lengths, without a copy."""
-    trial = np.repeat(np.arange(len(lengths)), lengths)
-    step = np.arange(len(values)) - (lengths.cumsum() - lengths)[trial]
-    shape = (len(lengths), int(lengths.max()))
-    recording = make_recording(Store(values), trial, step, shape, coords, options.missing)
-    return from_arrays(from_recordings([recording]), dt=options.dt)
-
-# %% ../../nbs/data/tables.ipynb #9bdba349
 def _coords(frame: pd.DataFrame, columns: Columns, rows: Array, starts: Array) -> dict[str, Any]:
-    """The labels of the states in `rows`, among which the later trials begin at `starts`."""
+    """The labels of the states in `rows`, among which the trials begin at `starts`."""
     coords: dict[str, Any] = {}
-    parts = []  # of the trials' names
     for name in [*columns.labels, *columns.trial, *filter(None, [columns.time])]:
-        values = label_array(frame[name].to_numpy()[rows])
-        if name in columns.trial:
-            parts.append(values[np.r_[0, starts]])
         label = f"{name}_column" if name in ("trial", "time", "unit") else name
         if [name] != columns.trial:
-            coords["time" if name == columns.time else label] = (
-                ("trial", "time"),
-                np.split(values, starts),
-            )
+            values = label_array(frame[name].to_numpy()[rows])
+            coords["time" if name == columns.time else label] = ByRow(values)
+    parts = [label_array(frame[name].to_numpy()[rows[starts]]) for name in columns.trial]
     if len(parts) == 1:
         coords["trial"] = parts[0]
     elif parts:
         coords["trial"] = ["/".join(map(str, names)) for names in zip(*parts, strict=True)]
     return coords
 
-# %% ../../nbs/data/tables.ipynb #85fbc99a
+# %% ../../nbs/data/tables.ipynb #761d55a4
 def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
     """A table's states, and the part that each column played."""
     blank = frame.attrs.get("blank_lines", [])
@@ -301,13 +285,15 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
     else:
         values, units = _gathered(frame[columns.units], first), np.array(columns.units)
     _warn_of_subjects(frame, columns, trial)
-    lengths = np.bincount(trial[first])
-    coords = _coords(frame, columns, first, lengths.cumsum()[:-1]) | {"unit": units}
-    states = _as_trials(values, lengths, coords, options)
+    trial, lengths = trial[first], np.bincount(trial[first])
+    starts, shape = lengths.cumsum() - lengths, (len(lengths), int(lengths.max()))
+    coords = _coords(frame, columns, first, starts) | {"unit": units}
+    step = np.arange(len(trial)) - starts[trial]
+    recording = make_recording(Store(values), trial, step, shape, coords, options.missing)
     roles = {role: names for role, names in asdict(columns).items() if names}
     if not columns.unit_column:
         del roles["units"]  # they are the result's own coordinate
-    return states, roles
+    return from_arrays(from_recordings([recording]), dt=options.dt), roles
 
 
 def from_frame(frame: pd.DataFrame, options: LoadOptions) -> Trajectories:
