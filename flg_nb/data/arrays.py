@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['is_tensor', 'on_disk', 'to_numpy', 'as_numbers', 'block_slices', 'Store']
 
-# %% ../../nbs/data/arrays.ipynb #7575dd78
+# %% ../../nbs/data/arrays.ipynb #1928e5cb
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..core.checks import require
 from ..core.errors import InputError
 from ..core.types import Array
 
-# %% ../../nbs/data/arrays.ipynb #e25c483f
+# %% ../../nbs/data/arrays.ipynb #fecd5906
 def is_tensor(value: Any) -> bool:
     """Whether `value` is a torch tensor, without importing torch."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
@@ -32,9 +33,8 @@ def to_numpy(value: Any) -> Array:
     if not is_tensor(value):
         return np.asarray(value)
     tensor = value.detach().cpu().to_dense().resolve_conj().resolve_neg()
-    return (
-        tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
-    ).numpy()
+    narrow = tensor.is_floating_point() and tensor.itemsize < 4  # NumPy has no bfloat16
+    return (tensor.float() if narrow else tensor).numpy()
 
 
 def as_numbers(value: Any, what: str = "The states") -> Any:
@@ -61,7 +61,7 @@ def as_numbers(value: Any, what: str = "The states") -> Any:
         raise InputError(f"{what} hold {kind}, not numbers. Convert them; pass labels as coords=.")
     return array
 
-# %% ../../nbs/data/arrays.ipynb #dc8d51d0
+# %% ../../nbs/data/arrays.ipynb #3ea7cad0
 _BLOCK_VALUES = 2**19  # 4 MB of float64
 
 
@@ -93,16 +93,14 @@ class Store:
     def _read_chunks(self, trial: Array, step: Array) -> Array:
         """Visit each Dask chunk once, and keep the last two for the next block."""
         trial_edges, step_edges = (np.cumsum((0, *sizes)) for sizes in self._array.chunks[:2])
-        keys = (np.searchsorted(trial_edges, trial, "right") - 1) * len(step_edges)
-        keys += np.searchsorted(step_edges, step, "right") - 1
+        across = np.searchsorted(trial_edges, trial, "right") - 1
+        along = np.searchsorted(step_edges, step, "right") - 1
         out = np.empty((len(trial), self.n_units))
-        for key in np.unique(keys):
-            i, j = divmod(int(key), len(step_edges))
+        for (i, j), inside in pd.Series(trial).groupby([across, along]).indices.items():
             chunk = self._chunks.get((i, j))
             if chunk is None:
                 self._chunks = dict(list(self._chunks.items())[-1:])
                 chunk = self._chunks[i, j] = np.asarray(self._array.blocks[i, j])
-            inside = keys == key
             out[inside] = chunk[trial[inside] - trial_edges[i], step[inside] - step_edges[j]]
         return out
 

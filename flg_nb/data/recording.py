@@ -21,7 +21,7 @@ from ..core.types import Array
 from .arrays import Store
 from .labels import Coords, factorize, in_order, per_state, read_clock
 
-# %% ../../nbs/data/recording.ipynb #97a38d9d
+# %% ../../nbs/data/recording.ipynb #be9fa368
 STRETCH = 2**32  # distance between the positions of two unbroken stretches
 
 
@@ -71,6 +71,11 @@ class Recording:
         """The same recording with these labels, one value a state, added or replaced."""
         return replace(self, labels={**self.labels, **labels})
 
+    def tick(self) -> float | None:
+        """One step in the unit of the label `time`, which need not be that of `dt`."""
+        with collect_warnings(discard=True):
+            return read_clock(self.labels["time"], self.trial, self.step)[0]
+
     def first_rows(self) -> Array:
         """For each state, the row at which its trial begins."""
         return np.searchsorted(self.trial, self.trial)
@@ -79,7 +84,7 @@ class Recording:
         """Per-state `values`, cut into trials."""
         return np.split(values, np.searchsorted(self.trial, np.arange(1, len(self.trial_names))))
 
-# %% ../../nbs/data/recording.ipynb #1234db3f
+# %% ../../nbs/data/recording.ipynb #d92d944e
 def _padded(values: Array, index: tuple[Array, ...], shape: tuple[int, ...]) -> Array:
     """`values` at `index` in an array of `shape`, and "no label" everywhere else."""
     if len(np.unique(np.ravel_multi_index(index, shape))) == np.prod(shape):
@@ -112,9 +117,7 @@ def _to_xarray(recording: Recording) -> xr.DataArray:
     coords |= {"trial": recording.trial_names, "unit": recording.units}
     if np.array_equal(recording.labels["time"], recording.step):
         coords["time"] = np.arange(recording.n_steps)
-    with collect_warnings(discard=True):
-        clock = read_clock(recording.labels["time"], recording.trial, recording.step)[0]
-    attrs = {"dt": recording.dt, "time_step": clock}  # one step, in the unit of dt and of `time`
+    attrs = {"dt": recording.dt, "time_step": recording.tick()}
     attrs = {name: value for name, value in attrs.items() if value}
     return xr.DataArray(values, coords, ("trial", "time", "unit"), "states", attrs)
 
@@ -217,13 +220,12 @@ def stack(systems: Mapping[Any, Trajectories], dim: str) -> Trajectories:
     numbered = all(isinstance(key, Real) for key in systems)
     return Trajectories(grid.assign_coords({dim: list(systems if numbered else map(str, systems))}))
 
-# %% ../../nbs/data/recording.ipynb #905be026
+# %% ../../nbs/data/recording.ipynb #cc9375f8
 def concat(parts: list[Any], dim: str) -> Any:
     """Join labelled results along a new dimension, padding with NaN where their labels differ."""
     if isinstance(parts[0], xr.Dataset):
         seen = {name: part[name] for part in parts for name in part.data_vars}
-        lacking = {name for name in seen if any(name not in part for part in parts)}
-        blank = {name: xr.full_like(seen[name], np.nan, float) for name in seen if name in lacking}
+        blank = {name: xr.full_like(seen[name], np.nan, float) for name in seen}
         parts = [part.assign({n: blank[n] for n in blank if n not in part}) for part in parts]
     for name in parts[0].indexes:
         indexes = [part.indexes[name] for part in parts]

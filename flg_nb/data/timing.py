@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Span', 'step_index', 'keep_rows', 'align_to', 'crop_to', 'bin_steps', 'label_windows', 'label_events']
 
-# %% ../../nbs/data/timing.ipynb #9d88f326
+# %% ../../nbs/data/timing.ipynb #4f818909
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,23 +14,20 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import check_positive
-from ..core.errors import DataWarning, InputError, collect_warnings, warn
+from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.names import as_names
 from ..core.types import Array
 from .arrays import Store, block_slices
-from .labels import read_clock
 from .recording import STRETCH, Recording
 
-# %% ../../nbs/data/timing.ipynb #ac680c86
+# %% ../../nbs/data/timing.ipynb #a0274d72
 Span = tuple[float | None, float | None] | str
 _NUDGE = 1e-4  # of a step, so that rounding cannot move a step across an end
 
 
 def _clock(recording: Recording) -> Array:
-    stamps, dt = recording.labels["time"], recording.dt or 1.0
-    with collect_warnings(discard=True):
-        tick, _ = read_clock(stamps, recording.trial, recording.step)
+    stamps, dt, tick = recording.labels["time"], recording.dt or 1.0, recording.tick()
     if tick is None:
         return recording.step * dt
     if stamps.dtype.kind == "M":
@@ -50,7 +47,7 @@ def step_index(recording: Recording) -> Array:
         return recording.step
     return np.floor(clock + 1e-3).astype(int)  # a time rounded down a little keeps its step
 
-# %% ../../nbs/data/timing.ipynb #8c8eec42
+# %% ../../nbs/data/timing.ipynb #b259c449
 def _ends(name: str, span: Any) -> tuple[float, float]:
     """The start and stop of `span`; an open end is infinite."""
     with suppress(TypeError, ValueError):
@@ -62,11 +59,8 @@ def _ends(name: str, span: Any) -> tuple[float, float]:
     raise InputError(f"{name} must be (start, stop) or START:STOP, start first, not {span!r}.")
 
 
-def _for_history(name: str, span: Any) -> list[float | None]:
-    return [None if np.isinf(end) else end for end in _ends(name, span)]  # JSON has no infinity
-
-
-def _within(recording: Recording, name: str, span: Any) -> Array:
+def _within(recording: Recording, name: str, span: Any) -> tuple[Array, list[float | None]]:
+    """Which states lie in `span`, and its ends for the history, whose JSON has no infinity."""
     start, stop = _ends(name, span)
     clock, dt = _clock(recording), recording.dt or 1.0
     inside = (start <= clock + _NUDGE * dt) & (clock + _NUDGE * dt < stop)
@@ -75,7 +69,7 @@ def _within(recording: Recording, name: str, span: Any) -> Array:
             f"{name} is {span!r}, but time runs from {clock.min():g} to {clock.max():g}. "
             f"Times are in the unit of dt, which is {dt:g}."
         )
-    return inside
+    return inside, [None if np.isinf(end) else end for end in (start, stop)]
 
 # %% ../../nbs/data/timing.ipynb #18313ca1
 def keep_rows(recording: Recording, rows: Array) -> Recording:
@@ -100,7 +94,7 @@ def _renumbered(recording: Recording) -> Recording:
     unobserved = lost[between_states & in_one_trial]
     return replace(recording, step=step, n_steps=int(step.max()) + 1, unobserved=unobserved)
 
-# %% ../../nbs/data/timing.ipynb #79821015
+# %% ../../nbs/data/timing.ipynb #171e4a1d
 def _event(recording: Recording, name: str) -> Array:
     """When the event happens, on the clock as it now stands."""
     times = recording.label(name)
@@ -129,12 +123,12 @@ def align_to(recording: Recording, name: str) -> Recording:
 
 def crop_to(recording: Recording, span: Span) -> Recording:
     """Keep the states within `span`."""
-    inside, ends = _within(recording, "crop", span), _for_history("crop", span)
+    inside, ends = _within(recording, "crop", span)
     timed = recording.with_labels({"time": _clock(recording).round(12)})
     cropped = _renumbered(keep_rows(timed, inside))
     return cropped.noting("crop", span=ends, steps_left_out=int((~inside).sum()))
 
-# %% ../../nbs/data/timing.ipynb #974b8a24
+# %% ../../nbs/data/timing.ipynb #05330efd
 def bin_steps(recording: Recording, width: float) -> Recording:
     """Sum the states in whole bins of this width."""
     dt = recording.dt or 1.0
@@ -152,13 +146,13 @@ def bin_steps(recording: Recording, width: float) -> Recording:
         raise InputError(f"No trial fills a bin: bin_width={width:g} is {size} steps of dt={dt:g}.")
     states = recording.states
     check_memory("The binned states", (len(first), states.n_units), advice="Use wider bins.")
-    sums = []
-    for part in block_slices(len(first), states.n_units):
-        sums.append(sum(states.read(first[part] + offset) for offset in range(size)))
+    sums = np.empty((len(first), states.n_units))
+    for part in block_slices(*sums.shape):
+        sums[part] = sum(states.read(first[part] + offset) for offset in range(size))
     timed = recording.with_labels({"time": _clock(recording).round(12)})
     binned = replace(
         keep_rows(timed, first),
-        states=Store(np.concatenate(sums)),
+        states=Store(sums),
         step=recording.step[first] // size,
         position=position,
         n_steps=int(recording.step[first].max()) // size + 1,
@@ -167,7 +161,7 @@ def bin_steps(recording: Recording, width: float) -> Recording:
     )
     return binned.noting("bin", width=binned.dt, steps_left_out=states.n_rows - size * len(first))
 
-# %% ../../nbs/data/timing.ipynb #ab334151
+# %% ../../nbs/data/timing.ipynb #59a855b2
 def _labelled(recording: Recording, name: str, values: Array) -> Recording:
     if name in recording.labels:
         raise InputError(f"The data already have a label {name!r}, which this would replace.")
@@ -180,13 +174,12 @@ def label_windows(recording: Recording, windows: Mapping[str, Span]) -> Recordin
         raise InputError(
             "windows maps names to spans, as in {'early': (0, 3), 'late': (15, None)}."
         )
-    names = np.full(len(recording.step), "", dtype=object)
+    names, spans = np.full(len(recording.step), "", dtype=object), {}
     for name, span in windows.items():
-        inside = _within(recording, f"The window {name!r}", span)
+        inside, spans[str(name)] = _within(recording, f"The window {name!r}", span)
         if (taken := names[inside & (names != "")]).size:
             raise InputError(f"The windows {taken[0]!r} and {name!r} overlap.")
         names[inside] = str(name)
-    spans = {str(name): _for_history(name, span) for name, span in windows.items()}
     return _labelled(recording, "window", names).noting("windows", spans=spans)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['observe', 'to_recordings', 'lay_out', 'record']
 
-# %% ../../nbs/models/record.ipynb #5b26b37a
+# %% ../../nbs/models/record.ipynb #c7c7dc52
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,34 +17,30 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import to_numpy
 from ..data.convert import from_arrays
-from ..data.labels import Coords, Shape, per_state
+from ..data.labels import Coords
 from ..data.recording import Recording, Trajectories, from_recordings, recordings, stack
 
-# %% ../../nbs/models/record.ipynb #b9b00be3
+# %% ../../nbs/models/record.ipynb #cc99faf8
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Backward(Recording):
-    """A recording whose step `s` of trial `i` read the input `mirror[i] - s`."""
+    """A recording that runs against its inputs, on whose time axis new labels are given."""
 
-    mirror: Array
-    shape: Shape  # of the inputs; cropping or binning makes a new time axis
+    n_inputs: int  # cropping or binning makes a new time axis
 
     def per_state(self, name: str, spec: Any) -> Array:
-        if self.shape != (len(self.trial_names), self.n_steps):
-            return super().per_state(name, spec)
-        return per_state(name, spec, self.trial, self.mirror[self.trial] - self.step, self.shape)
+        step = self.labels["input_step"] if self.n_inputs == self.n_steps else self.step
+        return Recording.per_state(replace(self, step=step), name, spec)
 
 
 def _turned(one: Recording) -> Recording:
     first, last = one.first_rows(), np.searchsorted(one.trial, one.trial, "right") - 1
     rows = first + last - np.arange(len(one.trial))  # each trial from its end to its start
-    mirror = np.zeros(len(one.trial_names), int)
-    mirror[one.trial] = one.step[first] + one.step[last]
-    step = mirror[one.trial] - one.step[rows]
+    step = one.step[first] + one.step[last] - one.step[rows]
     position = one.position[first] + one.position[last] - one.position[rows]
     labels = {name: values[rows] for name, values in one.labels.items()}
     labels["time"] = step if np.array_equal(one.labels["time"], one.step) else one.labels["time"]
     turned = replace(one, states=one.states.keep(rows), step=step, position=position, labels=labels)
-    return _Backward(**vars(turned), mirror=mirror, shape=(len(mirror), one.n_steps))
+    return _Backward(**vars(turned), n_inputs=one.n_steps)
 
 # %% ../../nbs/models/record.ipynb #214dd4ea
 def observe(parts: Sequence[Any], state: str) -> Array:

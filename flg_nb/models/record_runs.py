@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_tensor', 'SteppedPass', 'ReplayedPass', 'run']
 
-# %% ../../nbs/models/record_runs.ipynb #69ec71b0
+# %% ../../nbs/models/record_runs.ipynb #c83db387
 import inspect
 from collections.abc import Mapping
 from functools import partial
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from torch.nn.utils.rnn import PackedSequence, pad_sequence
+from torch.nn.utils.rnn import PackedSequence, pad_sequence, unpack_sequence
 
 from ..core.errors import DataWarning, InputError, warn
 from ..core.types import Array
@@ -45,12 +45,11 @@ def _precision(module: Any, *others: Any) -> Tensor:
     floats = (t for t in found if isinstance(t, Tensor) and t.is_floating_point())
     return next(floats, torch.zeros(0))
 
-# %% ../../nbs/models/record_runs.ipynb #67ebbd52
+# %% ../../nbs/models/record_runs.ipynb #064075f9
 def _padded(inputs: Any, like: Tensor, batch_first: bool, floating: bool) -> tuple[Tensor, Tensor]:
     """Inputs on (trial, time, ...), and which of their steps are real."""
     if isinstance(inputs, PackedSequence):
-        padded, valid = unpack(inputs, batch_first)
-        return as_tensor(padded, like, floating), valid.to(like.device)
+        inputs = unpack_sequence(inputs)
     if isinstance(inputs, list):
         trials = [as_tensor(trial, like, floating) for trial in inputs]
         if len({trial.shape[1:] for trial in trials}) != 1 or not trials[0].ndim:

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['State', 'Step', 'Place', 'ONLY', 'unroll', 'run_layers', 'first_states', 'as_step', 'borrowed']
 
-# %% ../../nbs/models/record_steps.ipynb #fd49af7e
+# %% ../../nbs/models/record_steps.ipynb #1485cf2f
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -129,21 +129,17 @@ def as_step(cell: Any, initial: Any, inputs: Tensor, dtype: torch.dtype) -> tupl
 
     return step, tuple(part.expand(len(inputs), -1) for part in parts)
 
-# %% ../../nbs/models/record_steps.ipynb #4079e5ab
+# %% ../../nbs/models/record_steps.ipynb #b8d4c647
 @contextmanager
 def borrowed(module: Any, random_state: int) -> Iterator[None]:
     """Use `module` for inference, then leave it and torch's generators as they were."""
     parts = list(module.modules()) if isinstance(module, nn.Module) else []
-    modes = [part.training for part in parts]
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with torch.no_grad(), torch.random.fork_rng(devices=gpus, device_type="cuda"):
+    with torch.no_grad(), torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as undo:
         torch.default_generator.manual_seed(random_state)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(random_state)
-        try:
-            for part in parts:
-                part.training = False
-            yield
-        finally:
-            for part, mode in zip(parts, modes, strict=True):
-                part.training = mode
+        for part in parts:
+            undo.callback(setattr, part, "training", part.training)
+            part.training = False
+        yield
