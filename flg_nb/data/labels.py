@@ -17,15 +17,13 @@ from ..core.errors import DataWarning, InputError, warn
 from ..core.types import Array
 from .arrays import to_numpy
 
-# %% ../../nbs/data/labels.ipynb #b805b11d
+# %% ../../nbs/data/labels.ipynb #5aad2e50
 def label_array(values: Any) -> Array:
     """Labels as numbers, times or text, never as Python objects, so that they can be saved."""
     if isinstance(values, list | tuple | range) and any(isinstance(v, str) for v in values):
         values = np.array(values, dtype=object)  # or NumPy would turn NaN into "nan"
     array = to_numpy(values)
-    if array.dtype.kind == "S":
-        return np.char.decode(array, "utf-8", "replace")
-    if array.dtype.kind not in "OT":
+    if array.dtype.kind not in "OST":
         return array
     flat = pd.Series(array.astype(object).ravel()).infer_objects()
     if isinstance(flat.dtype, pd.DatetimeTZDtype):
