@@ -126,7 +126,7 @@ def _apply(recording: Recording, steps: list[_Step]) -> Recording:
         recording = step(recording, setting)
     return recording
 
-# %% ../../nbs/data/prepare.ipynb #60e11721
+# %% ../../nbs/data/prepare.ipynb #980accee
 @entry_point
 def prepare(
     data: Any,
@@ -143,6 +143,8 @@ def prepare(
     events: Sequence[str] | str | None = None,
 ) -> Trajectories:
     """Prepare states for analysis, in the order of the options. Times are in the unit of `dt`.
+
+    Inputs stay with their states. Bins average them, and no other step changes their values.
 
     Parameters
     ----------

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Span', 'step_index', 'keep_rows', 'align_to', 'crop_to', 'bin_steps', 'label_windows', 'label_events']
 
-# %% ../../nbs/data/timing.ipynb #4f818909
+# %% ../../nbs/data/timing.ipynb #b5a59fb2
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +19,7 @@ from ..core.memory import check_memory
 from ..core.names import as_names
 from ..core.types import Array
 from .arrays import Store, block_slices
-from .recording import STRETCH, Recording
+from .recording import STRETCH, Inputs, Recording
 
 # %% ../../nbs/data/timing.ipynb #a0274d72
 Span = tuple[float | None, float | None] | str
@@ -71,7 +71,7 @@ def _within(recording: Recording, name: str, span: Any) -> tuple[Array, list[flo
         )
     return inside, [None if np.isinf(end) else end for end in (start, stop)]
 
-# %% ../../nbs/data/timing.ipynb #18313ca1
+# %% ../../nbs/data/timing.ipynb #5153282f
 def keep_rows(recording: Recording, rows: Array) -> Recording:
     """The recording of just these states, each in its place."""
     return replace(
@@ -81,6 +81,7 @@ def keep_rows(recording: Recording, rows: Array) -> Recording:
         step=recording.step[rows],
         position=recording.position[rows],
         labels={name: values[rows] for name, values in recording.labels.items()},
+        inputs=recording.inputs and recording.inputs.keep(rows),
     )
 
 
@@ -128,9 +129,16 @@ def crop_to(recording: Recording, span: Span) -> Recording:
     cropped = _renumbered(keep_rows(timed, inside))
     return cropped.noting("crop", span=ends, steps_left_out=int((~inside).sum()))
 
-# %% ../../nbs/data/timing.ipynb #05330efd
+# %% ../../nbs/data/timing.ipynb #e6cf027c
+def _mean_inputs(inputs: Inputs, first: Array, size: int) -> Inputs:
+    """The mean over each bin; of a category, that is its share of the bin's steps."""
+    check_memory("The binned inputs", (len(first), len(inputs.names)), advice="Use wider bins.")
+    mean = sum(inputs.read(first + offset) for offset in range(size)) / size
+    return Inputs(dict(zip(inputs.names, np.transpose(mean), strict=True)))
+
+
 def bin_steps(recording: Recording, width: float) -> Recording:
-    """Sum the states in whole bins of this width."""
+    """Sum the states, and average their inputs, in whole bins of this width."""
     dt = recording.dt or 1.0
     size = round(min(check_positive("bin_width", width) / dt, STRETCH))
     if not size or abs(size * dt / width - 1) > 1e-3:
@@ -153,6 +161,7 @@ def bin_steps(recording: Recording, width: float) -> Recording:
     binned = replace(
         keep_rows(timed, first),
         states=Store(sums),
+        inputs=recording.inputs and _mean_inputs(recording.inputs, first, size),
         step=recording.step[first] // size,
         position=position,
         n_steps=int(recording.step[first].max()) // size + 1,

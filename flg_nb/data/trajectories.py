@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #13c769f5
+# %% ../../nbs/data/trajectories.ipynb #9503d0d1
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -17,15 +17,16 @@ import xarray as xr
 
 from ..core.checks import check_choice, entry_point
 from ..core.errors import DataWarning, InputError, about, warn
-from ..core.names import LoadOptions
+from ..core.names import LoadOptions, as_names
 from ..core.types import Array
-from .arrays import Store, as_numbers
-from .convert import from_arrays, is_list, make_recording, refuse_padding
+from .arrays import Store, as_numbers, is_list
+from .convert import from_arrays, make_recording, refuse_padding
+from .inputs import attach
 from .labels import factorize, in_order, label_array
 from .recording import STRETCH, Trajectories, from_recordings, stack
 from .tables import from_frame
 
-# %% ../../nbs/data/trajectories.ipynb #01653edf
+# %% ../../nbs/data/trajectories.ipynb #6b40068f
 @entry_point
 def trajectories(
     data: Any,
@@ -36,6 +37,7 @@ def trajectories(
     dt: float | None = None,
     missing: str = "raise",
     coords: Mapping[str, Any] | None = None,
+    inputs: Any = None,
 ) -> Trajectories:
     """Check states and attach what is known about them.
 
@@ -55,14 +57,19 @@ def trajectories(
         `"raise"`, or `"drop"` to treat a step with any NaN or infinity as unobserved.
     coords
         Labels as in xarray, e.g. `{"phase": ("time", names), "unit": unit_names}`.
+    inputs
+        What was read on the way to each state, as numbers or text: an array with the data's axes,
+        a list of trials, a label as in `coords`, names of labels, or a dictionary of these. They
+        replace any that the data have. A dictionary with the keys of `data` gives each its own.
     """
     check_choice("missing", missing, ["raise", "drop"])
     options: dict[str, Any] = {"dims": dims, "lengths": lengths, "mask": mask, "coords": coords}
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
-        systems = {}
+        systems, separate = {}, isinstance(inputs, Mapping) and set(inputs) == set(data)
         for key, value in data.items():
             with about(f"System {key!r}"):
-                systems[key] = trajectories(value, dt=dt, missing=missing, **options)
+                own = inputs[key] if separate else inputs
+                systems[key] = trajectories(value, dt=dt, missing=missing, inputs=own, **options)
         return stack(systems, "seed" if all(isinstance(k, Integral) for k in data) else "system")
     if isinstance(data, pd.DataFrame):
         refuse_padding(data, lengths, mask, dims)
@@ -70,7 +77,13 @@ def trajectories(
     elif is_list(data) and all(isinstance(item, pd.DataFrame) for item in data):
         tables = [trajectories(item, missing=missing).to_xarray() for item in data]
         data = [trial for table in tables for trial in table.drop_vars("trial")]
-    return from_arrays(data, dt=dt, missing=missing, **options)
+    states = from_arrays(data, dt=dt, missing=missing, **options)
+    if inputs is None:
+        return states
+    stored = as_names(dims)
+    if isinstance(data, xr.DataArray) and (not stored or set(stored) == set(data.dims)):
+        stored = as_names(data.dims)
+    return attach(states, inputs, stored)
 
 # %% ../../nbs/data/trajectories.ipynb #f8501f5a
 def _time_order(x: Array, y: Array, labelled: bool) -> Array | None:
@@ -99,9 +112,11 @@ def _time_order(x: Array, y: Array, labelled: bool) -> Array | None:
             count, index = count + 1, following[index]
     return place
 
-# %% ../../nbs/data/trajectories.ipynb #37f0a4b5
+# %% ../../nbs/data/trajectories.ipynb #0528a3d2
 @entry_point
-def pairs(x: Any, y: Any, *, trial: Any = None, dt: float | None = None) -> Trajectories:
+def pairs(
+    x: Any, y: Any, *, trial: Any = None, dt: float | None = None, inputs: Any = None
+) -> Trajectories:
     """Explicit source–successor pairs.
 
     Parameters
@@ -112,6 +127,8 @@ def pairs(x: Any, y: Any, *, trial: Any = None, dt: float | None = None) -> Traj
         The trial of each pair. Pairs of one trial stay together in folds and resampling.
     dt
         Time from a source to its successor; 1 if not given.
+    inputs
+        What was read on the way from each source to its successor, one row a pair.
     """
     x = xr.DataArray(x, dims=("pair", "unit")) if isinstance(x, pd.DataFrame) else x
     y = xr.DataArray(y, dims=("pair", "unit")) if isinstance(y, pd.DataFrame) else y
@@ -137,4 +154,5 @@ def pairs(x: Any, y: Any, *, trial: Any = None, dt: float | None = None) -> Traj
         one = one.noting("order_pairs_in_time")
     position, lost = np.add.outer(place * STRETCH, [0, 1]).ravel(), np.isnan(values[:, 0])
     one = replace(one, position=position[~lost], unobserved=position[lost], explicit=True)
-    return from_arrays(from_recordings([one]), dt=dt)
+    one = replace(one, pair=np.flatnonzero(~lost) // 2)
+    return trajectories(from_recordings([one]), dt=dt, inputs=inputs)

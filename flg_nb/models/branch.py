@@ -206,7 +206,7 @@ def _grow(run: Any, one: Recording, plans: list[_Plan], state: str, seed: int) -
                     raise InputError(f"A branch from step {step} is not finite. Check next_inputs.")
     return {at: Branches(source, end, probability, sampled) for at, end in ends.items()}
 
-# %% ../../nbs/models/branch.ipynb #98d92b0b
+# %% ../../nbs/models/branch.ipynb #8523ab82
 @entry_point
 def branch(
     module: Any,
@@ -256,7 +256,7 @@ def branch(
     with borrowed(module, seed):
         done = run(module, inputs, layers, initial, batch_first, lengths, mask)
         _check_run(done)
-        found = to_recordings(done.traces, state, dt, coords)
+        found = to_recordings(done, state, dt, coords)
         at, one = next(iter(found.items()))  # every layer has the same trials and steps
         laws = _laws(next_inputs, probabilities, to_numpy(done.inputs))
         _check_support(laws, to_numpy(done.inputs), to_numpy(done.traces[at].valid))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['observe', 'to_recordings', 'lay_out', 'record']
 
-# %% ../../nbs/models/record.ipynb #c7c7dc52
+# %% ../../nbs/models/record.ipynb #e5c6c12d
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,10 +17,12 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import to_numpy
 from ..data.convert import from_arrays
+from ..data.inputs import attach
 from ..data.labels import Coords
 from ..data.recording import Recording, Trajectories, from_recordings, recordings, stack
+from ..data.timing import keep_rows
 
-# %% ../../nbs/models/record.ipynb #cc99faf8
+# %% ../../nbs/models/record.ipynb #791ca726
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Backward(Recording):
     """A recording that runs against its inputs, on whose time axis new labels are given."""
@@ -37,12 +39,11 @@ def _turned(one: Recording) -> Recording:
     rows = first + last - np.arange(len(one.trial))  # each trial from its end to its start
     step = one.step[first] + one.step[last] - one.step[rows]
     position = one.position[first] + one.position[last] - one.position[rows]
-    labels = {name: values[rows] for name, values in one.labels.items()}
-    labels["time"] = step if np.array_equal(one.labels["time"], one.step) else one.labels["time"]
-    turned = replace(one, states=one.states.keep(rows), step=step, position=position, labels=labels)
-    return _Backward(**vars(turned), n_inputs=one.n_steps)
+    time = step if np.array_equal(one.labels["time"], one.step) else one.labels["time"]
+    turned = replace(keep_rows(one, rows), step=step, position=position)
+    return _Backward(**vars(turned.with_labels({"time": time})), n_inputs=one.n_steps)
 
-# %% ../../nbs/models/record.ipynb #214dd4ea
+# %% ../../nbs/models/record.ipynb #98d892a6
 def observe(parts: Sequence[Any], state: str) -> Array:
     """The part of a network's state that `state` names, units last."""
     if state != "h" and len(parts) < 2:
@@ -50,12 +51,22 @@ def observe(parts: Sequence[Any], state: str) -> Array:
     return np.concatenate([to_numpy(parts["hc".index(name)]) for name in state], axis=-1)
 
 
+def _with_fed(data: Trajectories, fed: Array, valid: Array) -> Trajectories:
+    """Keep the inputs, if there is one finite number or vector for each state."""
+    if fed.shape[:2] != valid.shape or fed.ndim > 3 or not fed.size:
+        return data
+    if not np.isfinite(fed[valid]).all():
+        return data
+    tokens = fed.ndim == 2 and fed.dtype.kind in "iu"  # their order as numbers means nothing
+    return attach(data, {"token": fed.astype(str)} if tokens else fed)
+
+
 def to_recordings(
-    traces: Mapping[Any, Any], state: str, dt: float | None, coords: Coords | None
+    run: Any, state: str, dt: float | None, coords: Coords | None
 ) -> dict[Any, Recording]:
     """One recording for each (layer, direction) of a run."""
-    found = {}
-    for (layer, direction), trace in traces.items():
+    found, fed = {}, to_numpy(run.inputs)
+    for (layer, direction), trace in run.traces.items():
         values, valid = observe(trace.parts, state), to_numpy(trace.valid)
         broken = valid & ~np.isfinite(values).all(axis=2)
         if broken.any():
@@ -69,9 +80,9 @@ def to_recordings(
             h_size, c_size = trace.parts[0].shape[2], trace.parts[1].shape[2]
             units = [f"h{i}" for i in range(h_size)] + [f"c{i}" for i in range(c_size)]
             labels.setdefault("unit", units)
-        data = from_arrays(values, mask=valid, dt=dt, coords=labels)
-        one = recordings(data)[0].noting("record", state=state)
-        if (layer, "backward") in traces:
+        data = _with_fed(from_arrays(values, mask=valid, dt=dt, coords=labels), fed, valid)
+        one = replace(recordings(data)[0], inputs_given=False).noting("record", state=state)
+        if (layer, "backward") in run.traces:
             one = one.with_labels({"input_step": one.step})
         found[layer, direction] = _turned(one) if direction == "backward" else one
     return found
@@ -89,7 +100,7 @@ def lay_out(found: Mapping[Any, Recording]) -> Trajectories:
         rows[layer] = stack(ways, "direction") if len(ways) > 1 else ways["forward"]
     return stack(rows, "layer") if len(rows) > 1 else next(iter(rows.values()))
 
-# %% ../../nbs/models/record.ipynb #86a16632
+# %% ../../nbs/models/record.ipynb #d27584b6
 @entry_point
 def record(
     module: Any,
@@ -113,7 +124,9 @@ def record(
         A recurrent layer, a cell or function `step(input, state)`, or a model of whole sequences.
     inputs
         A tensor or array `(trial, time, input)`, a list of trials, or a `PackedSequence`. For a
-        model, also a tuple or dictionary of its arguments, the sequence first.
+        model, also a tuple or dictionary of its arguments, the sequence first. Where they hold
+        one number or vector a state, they are kept with it; whole numbers `(trial, time)` are
+        kept as categories.
     state
         `"h"`, `"c"` or `"hc"`: the first part of the state, the second, or both.
     layers
@@ -136,5 +149,5 @@ def record(
 
     check_choice("state", state, ["h", "c", "hc"])
     with borrowed(module, check_count("random_state", random_state, 0)):
-        traces = run(module, inputs, layers, initial, batch_first, lengths, mask).traces
-    return lay_out(to_recordings(traces, state, dt, coords))
+        done = run(module, inputs, layers, initial, batch_first, lengths, mask)
+    return lay_out(to_recordings(done, state, dt, coords))
