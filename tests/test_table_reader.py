@@ -324,7 +324,7 @@ def long_table():
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_regular_body_is_not_read_row_by_row(path, long_table, monkeypatch, ending):
     lines, values = long_table
-    monkeypatch.delattr("flg_nb.io.delimited._parse_rows")
+    monkeypatch.delattr("flg_nb.io.delimited._read_tidied")
     path.write_bytes(ending.join(["A title", *lines, "", ""]).encode())
     np.testing.assert_array_equal(read(path).states.read(), values)
 
@@ -335,7 +335,7 @@ def test_a_regular_body_is_not_read_row_by_row(path, long_table, monkeypatch, en
         ("3,99,x,1.5,2.5", "Line 2501 has 5 cells"),
         ("3,99,x,1.5,2.5,3.5,4.5", "Line 2501 has 7 cells"),
         ("3,99,x,1.5,oops,3.5", "line 2501 has the text 'oops'"),
-        ("3,99,x,1.5,2.\0\0\0\0005,3.5", "zero bytes"),
+        ("3,99,x,1.5,2.\0\0\0\0005,3.5", "line 2501 has the text '2.␀␀␀␀5'"),
         ("\n3,,x,1.5,2.5,3.5", "empty on line 2502"),
         ('3,999,"x\ny",1.5,2.5,3.5\n3,,x,1.5,2.5,3.5', "empty on line 2503"),
     ],
@@ -367,3 +367,12 @@ def test_a_legacy_encoding_warns_and_can_be_named(path, name, encoding):
     assert read(path, encoding=encoding).units[0] == name
     with pytest.raises(flg.InputError, match="Cannot read the file as utf-8"):
         read(path, encoding="utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_unicode_without_a_mark_keeps_its_names(path, encoding):
+    frame, values = example()
+    path.write_bytes(frame.rename(columns={"u0": "ΔF/F"}).to_csv(index=False).encode(encoding))
+    recording = read(path)
+    assert recording.units[0] == "ΔF/F"
+    np.testing.assert_array_equal(recording.states.read(), values)

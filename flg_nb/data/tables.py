@@ -97,7 +97,7 @@ def _stamps(column: pd.Series) -> Array:
         f"evenly spaced and in order, pass {option('exclude', column.name)}."
     )
 
-# %% ../../nbs/data/tables.ipynb #a827ea83
+# %% ../../nbs/data/tables.ipynb #0fe578a7
 def _suggest_trial(frame: pd.DataFrame, columns: Columns) -> str:
     keys = [*columns.trial, columns.time, *filter(None, [columns.unit_column])]
     for name in columns.labels:
@@ -112,7 +112,7 @@ def _suggest_trial(frame: pd.DataFrame, columns: Columns) -> str:
 def _by_time(frame: pd.DataFrame, columns: Columns, trial: Array) -> tuple[Array, Array]:
     """The trial of each row, and its rank in time."""
     stamps = frame[columns.time].to_numpy()
-    rank = np.searchsorted(np.unique(stamps), stamps)
+    rank = pd.factorize(stamps, sort=True)[0]
     if columns.unit_column:
         return trial, rank
     restarts = np.flatnonzero(np.diff(rank) <= 0) + 1

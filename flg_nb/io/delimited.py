@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['open_text']
 
-# %% ../../nbs/io/delimited.ipynb #7b753f4a
+# %% ../../nbs/io/delimited.ipynb #a694730a
 import gzip
 import io
+import json
+import mmap
 import re
 import warnings
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..core.checks import check_choice, check_count
@@ -23,7 +26,6 @@ from ..core.memory import check_memory
 from ..core.names import LoadOptions, option
 from ..data.columns import LINE
 from flg_nb.io.text_header import (
-    Profile,
     column_names,
     find_header,
     given_header,
@@ -39,14 +41,16 @@ from flg_nb.io.text_values import (
     split_rows,
 )
 
-# %% ../../nbs/io/delimited.ipynb #b98fae6c
+# %% ../../nbs/io/delimited.ipynb #ba54d640
 _ADVICE = "Save it as Parquet, or as .npy, which is read piece by piece."
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path) -> Any:
+    """The bytes of a file, mapped where that spares a copy."""
     check_memory(path.name, [path.stat().st_size], 2, _ADVICE)
     if path.suffix.lower() != ".gz":
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     blocks: list[bytes] = []
     with gzip.open(path) as stream:
         while block := stream.read(2**24):
@@ -54,41 +58,43 @@ def _read_bytes(path: Path) -> bytes:
             check_memory(path.name, [sum(map(len, blocks))], 2, _ADVICE)
     return b"".join(blocks)
 
-# %% ../../nbs/io/delimited.ipynb #77258b96
+# %% ../../nbs/io/delimited.ipynb #c012c909
 def _decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
     """The text of a file, and its encoding."""
     from bs4 import UnicodeDammit
 
     if encoding:
         try:
-            return raw.decode(encoding), encoding
+            return str(raw, encoding), encoding
         except (LookupError, UnicodeError) as error:
             raise InputError(f"Cannot read the file as {encoding}: {error}.") from error
-    found = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252", "latin-1"])
+    found = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw[:4]), "cp1252", "latin-1"])
     text, encoding = str(found.unicode_markup), str(found.original_encoding)
-    if not encoding.startswith("utf") or "\0" in text:
+    if not encoding.startswith("utf"):
         message = (
-            f"The file is not UTF-8 text, and was read as {encoding}. If names or labels look "
+            f"The file is not UTF-8, and was read as {encoding}. If names or labels look "
             f"wrong, name the encoding, as in {option('encoding', 'cp1251')}."
         )
         warn("encoding", message, DataWarning)
     return text, encoding
 
 
-def _plain_text(text: str, name: str) -> str:
-    """Without stray byte-order marks, the end mark of DOS and zero bytes; with a plain minus."""
-    if "\0" in text and re.search(r"\0{4}|[\d.]{2}\0|\0[\d.]{2}", text):
-        raise InputError(f"{name} is damaged: it has zero bytes among its numbers. Save it again.")
-    for character, plain in [("\ufeff", ""), ("\x1a", ""), ("\0", ""), ("\u2212", "-")]:
+def _plain_text(text: str) -> str:
+    """Without stray byte-order marks and the end mark of DOS, and with a plain minus.
+
+    Zero bytes are made visible, since pandas would silently end a cell at one.
+    """
+    for character, plain in [("\ufeff", ""), ("\x1a", ""), ("\u2212", "-"), ("\0", "␀")]:
         if character in text:
             text = text.replace(character, plain)
     return text
 
-# %% ../../nbs/io/delimited.ipynb #8720754f
+# %% ../../nbs/io/delimited.ipynb #ae92461f
 class _Layout(NamedTuple):
     separator: str
-    profile: Profile
     header: Row | None
+    names: list[str]
+    words: list[int]  # the columns that do not hold numbers
     body: list[Row]  # as far as it was looked at
 
 
@@ -116,61 +122,78 @@ def _find_layout(rows: list[Row], separator: str, line: int | None, name: str) -
     body = [row for row in rows if row.line > after and not profile.is_note(row)]
     if not body:
         raise InputError(f"{name} has a header, but no rows below it.")
-    return _Layout(separator, profile, header, body)
+    names = column_names(header, body, separator)
+    words = sorted(set(range(len(names))) - set(profile.numeric))
+    return _Layout(separator, header, names, words, body)
 
-# %% ../../nbs/io/delimited.ipynb #03106c34
+# %% ../../nbs/io/delimited.ipynb #22efe7fa
 # Before 3.1, pandas' default can be wrong in the last digit.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 
-def _parse_regular(
-    text: str, path: Path | None, layout: _Layout, given: str | None
-) -> tuple[pd.DataFrame, str] | None:
-    """The body and its decimal mark, if it is regular. pandas is fastest given a `path`."""
-    separator, profile, header, body = layout
-    names = column_names(header, body, separator)
-    decimal = given or find_decimal(body[:20], separator)
-    words = sorted(set(range(len(names))) - set(profile.numeric))
+def _parse(source: Path | str, words: list[int], decimal: str, **dialect: Any) -> pd.DataFrame:
+    """The cells of a file or a text. pandas is fastest given the file."""
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
-            path or io.BytesIO(text.encode()),
-            engine="c",
+            source if isinstance(source, Path) else io.BytesIO(source.encode()),
             compression=None,
-            sep=r"\s+" if separator == " " else separator,
-            skipinitialspace='"' in text and ' "' in text,  # slow, and only quotes need it
-            decimal=decimal or ".",
+            decimal=decimal,
             header=None,
-            skiprows=body[0].line - 1,
             dtype=dict.fromkeys(words, object) or None,
             na_values=["", "nan", "NaN", "NA"],
             keep_default_na=False,
+            **dialect,
             **_EXACT,
         )
-    ending = text[-100:]  # pandas skips blank lines, and only those at the end may be skipped
-    last_line = text.count("\n") - ending.count("\n") + ending.rstrip().count("\n") + 1
-    lines = pd.RangeIndex(body[0].line, last_line + 1)
-    kinds = {dtype.kind for dtype in frame.dtypes.drop(words, errors="ignore")}
-    allowed = {"i", "f"} if decimal else {"i"}  # a fraction further down has to settle the mark
-    if frame.shape != (len(lines), len(names)) or not kinds <= allowed:
-        return None
-    for i in words:
+    others = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind not in "if"]
+    if set(others) - set(words):
+        return _parse(source, others, decimal, **dialect)
+    for i in others:
         codes, distinct = pd.factorize(frame[i].fillna(""))
-        cells = [cell.strip() for cell in distinct]
-        if i == 0 and any(cell.startswith(("#", "%")) for cell in cells):
-            return None
-        frame[i] = parse_column(cells, decimal or ".")[codes]
-    if frame.iloc[:, -1].isna().any():  # a row may be short
+        frame[i] = parse_column([cell.strip() for cell in distinct], decimal)[codes]
+    return frame
+
+# %% ../../nbs/io/delimited.ipynb #19d4175c
+def _last_line(text: str) -> int:
+    """The number of the last line that is not blank. NumPy counts twice as fast as `str.count`."""
+    blocks = (text[start : start + 2**17].encode() for start in range(0, len(text), 2**17))
+    breaks = sum(np.count_nonzero(np.frombuffer(block, "u1") == ord("\n")) for block in blocks)
+    ending = text[-100:]
+    return int(breaks) - ending.count("\n") + ending.rstrip().count("\n") + 1
+
+
+def _read_regular(
+    text: str, path: Path | None, layout: _Layout, given: str | None
+) -> tuple[pd.DataFrame, str] | None:
+    """The body and its decimal mark, if it is regular."""
+    separator, _, names, words, body = layout
+    decimal = given or find_decimal(body[:20], separator)
+    frame = _parse(
+        path or text,
+        words,
+        decimal or ".",
+        sep=r"\s+" if separator == " " else separator,
+        skipinitialspace='"' in text and ' "' in text,  # slow, and only quotes need it
+        skiprows=body[0].line - 1,
+        engine="c",
+    )
+    lines = pd.RangeIndex(body[0].line, _last_line(text) + 1)
+    if frame.shape != (len(lines), len(names)) or frame.iloc[:, -1].isna().any():
+        return None
+    kinds = {dtype.kind for dtype in frame.dtypes.drop(words)}
+    allowed = {"i", "f"} if decimal else {"i"}  # a fraction further down has to settle the mark
+    has_notes = 0 in words and any(str(cell).startswith(("#", "%")) for cell in frame[0].unique())
+    if has_notes or not kinds <= allowed:
         return None
     return frame.set_axis(lines).set_axis(names, axis=1), decimal or "."
 
-# %% ../../nbs/io/delimited.ipynb #821dbb3e
-def _parse_rows(
+# %% ../../nbs/io/delimited.ipynb #fe0c6533
+def _read_tidied(
     every: list[Row], layout: _Layout, options: LoadOptions
 ) -> tuple[pd.DataFrame, str]:
     """The body and its decimal mark. With `missing="drop"`, a row of empty cells is kept."""
-    separator, profile, header, body = layout
-    names = column_names(header, body, separator)
+    separator, _, names, words, body = layout
     needed = max(reach(names), min(len(names), max(reach(row.cells) for row in body)))
     for line, cells in body:
         if len(cells) < needed or any(cells[len(names) :]):
@@ -185,10 +208,11 @@ def _parse_rows(
         body = sorted(body + [row for row in blank if row.cells])
         blank = [row for row in blank if not row.cells]
     decimal = options.decimal or find_decimal(body, separator) or "."
-    padded = [(row.cells + [""] * len(names))[: len(names)] for row in body]
-    columns = {i: parse_column(cells, decimal) for i, cells in enumerate(zip(*padded, strict=True))}
-    frame = pd.DataFrame(columns, [row.line for row in body]).set_axis(names, axis=1)
-    frame = frame.iloc[:, [i for i, name in enumerate(names) if name or any(r[i] for r in padded)]]
+    table = pd.DataFrame([(row.cells + [""] * needed)[:needed] for row in body], dtype=object)
+    tidy = table.to_csv(sep=";", header=False, index=False, lineterminator="\r\n")
+    frame = _parse(tidy, words, decimal, sep=";")
+    frame = frame.set_axis([row.line for row in body]).set_axis(names[:needed], axis=1)
+    frame = frame.iloc[:, [i for i in range(needed) if names[i] or any(table[i])]]
     frame.attrs["blank_lines"] = [row.line for row in blank]
     return frame, decimal
 
@@ -201,13 +225,13 @@ def _refuse_totals(frame: pd.DataFrame) -> None:
             f"Line {frame.index[-1]} is a summary ({starts[-1]!r}), not a step. Remove it."
         )
 
-# %% ../../nbs/io/delimited.ipynb #371cad02
+# %% ../../nbs/io/delimited.ipynb #9fef935d
 def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     """A text table indexed by line number, with the choices made in reading it."""
     if options.decimal is not None:
         check_choice("decimal", options.decimal, [".", ","])
     original, encoding = _decode(_read_bytes(path), options.encoding)
-    text, separator = _plain_text(original, path.name), options.separator
+    text, separator = _plain_text(original), options.separator
     if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text, re.I):  # Excel's own
         text, separator = text[hint.end() :], separator or hint[1]
     separator = find_separator(text, separator)
@@ -216,13 +240,13 @@ def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     with suppress(ValueError):  # what the first rows or pandas object to, all the rows decide
         first = _first_rows(split_rows(text, separator))
         layout = _find_layout(first, separator, options.header, path.name)
-        parsed = _parse_regular(text, path if verbatim else None, layout, options.decimal)
+        parsed = _read_regular(text, path if verbatim else None, layout, options.decimal)
     if parsed is None:
         check_memory(path.name, [len(text)], 6, _ADVICE)  # cells are Python strings
         every = list(split_rows(text, separator))
         filled = [row for row in every if any(row.cells)]
         layout = _find_layout(filled, separator, options.header, path.name)
-        parsed = _parse_rows(every, layout, options)
+        parsed = _read_tidied(every, layout, options)
     frame, decimal = parsed
     _refuse_totals(frame)
     frame.index.name = LINE

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['MISSING', 'Row', 'is_number', 'split_rows', 'find_separator', 'find_decimal', 'parse_column']
 
-# %% ../../nbs/io/text_values.ipynb #72082caa
+# %% ../../nbs/io/text_values.ipynb #6a80a512
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 from unicodedata import normalize
@@ -79,7 +78,7 @@ def find_separator(text: str, given: str | None) -> str:
     best = max(scores, key=scores.__getitem__, default=",")
     return " " if scores.get(best, 0) <= 0 < _score(sample, " ") else best
 
-# %% ../../nbs/io/text_values.ipynb #f8cc1184
+# %% ../../nbs/io/text_values.ipynb #c0989779
 def find_decimal(rows: Sequence[Row], separator: str) -> str | None:
     """The decimal mark, if these rows have one; or an error that shows why there is no telling."""
     if separator != ";" and not any("," in "".join(row.cells) for row in rows):
@@ -101,21 +100,15 @@ def find_decimal(rows: Sequence[Row], separator: str) -> str | None:
 
 
 def parse_column(cells: Sequence[str], decimal: str) -> Array:
-    """Whole numbers or floats if every cell is one; else objects, with text where it is not."""
-    if not re.search("_" if decimal == "." else "[_.]", "".join(cells)):
-        plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
-        for dtype in (np.int64, np.float64):
-            with suppress(ValueError, OverflowError):
-                return np.array(plain, dtype=dtype)
+    """Floats if every cell is a number or a gap; else objects, with text where it is not."""
     pattern = _POINT if decimal == "." else _COMMA
     plainly = str.maketrans(dict.fromkeys(".,' \u00a0\u202f", "") | {decimal: "."})
-    parsed: dict[str, float | str] = {}
-    for cell in set(cells):
+    values: list[float | str] = []
+    for cell in cells:
         if pattern.fullmatch(cell):
-            parsed[cell] = float(cell.translate(plainly))
+            values.append(float(cell.translate(plainly)))
         elif cell.lower() in MISSING:
-            parsed[cell] = np.nan
+            values.append(np.nan)
         else:
-            parsed[cell] = " ".join(normalize("NFC", cell).split())
-    text = any(isinstance(value, str) for value in parsed.values())
-    return np.array([parsed[cell] for cell in cells], dtype=object if text else np.float64)
+            values.append(" ".join(normalize("NFC", cell).split()))
+    return np.array(values, dtype=object if str in map(type, values) else np.float64)
