@@ -121,7 +121,7 @@ def _behaviour(column: Array, trial: Array) -> str | None:
         return "counts up in blocks, like a trial number"
     return None
 
-# %% ../../nbs/data/columns.ipynb #1bc2a27d
+# %% ../../nbs/data/columns.ipynb #639abc2a
 def _check_units(table: pd.DataFrame, trial: Array) -> None:
     """Stop if only some columns behave like a label or a clock, and warn of lesser signs."""
     order = np.argsort(trial, kind="stable") if (np.diff(trial) < 0).any() else slice(None)
@@ -130,13 +130,14 @@ def _check_units(table: pd.DataFrame, trial: Array) -> None:
     found: dict[str, str | None] = {}  # the behaviour of each column that moves at all
     whole, rising = [], []
     for name, column in table.items():
-        values = column.to_numpy(float, na_value=np.nan)[order]
+        counts = column.dtype == np.int64  # which have no gaps, and need no copy as floats
+        values = (column.to_numpy() if counts else column.to_numpy(float, na_value=np.nan))[order]
         rises = np.count_nonzero((values[1:] > values[:-1]) & within)
         falls = np.count_nonzero((values[1:] < values[:-1]) & within)
         if falls and max(rises, falls) < _MOSTLY * n_steps and np.isfinite(values).all():
             found[name] = None  # like most units, it goes both up and down
         elif len(np.unique(values)) > 1:
-            found[name] = _behaviour(values, trial[order])
+            found[name] = _behaviour(values.astype(float), trial[order])
         if name in found and (column.dtype.kind in "biu" or _is_whole(values)):
             whole.append(name)
         if name in found and rises == n_steps and len(trial) > 12:  # fewer can rise by chance

@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['open_text']
 
-# %% ../../nbs/io/delimited.ipynb #a694730a
+# %% ../../nbs/io/delimited.ipynb #b177b471
 import gzip
 import io
 import json
-import mmap
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,16 +41,13 @@ from flg_nb.io.text_values import (
     split_rows,
 )
 
-# %% ../../nbs/io/delimited.ipynb #ba54d640
+# %% ../../nbs/io/delimited.ipynb #07915a61
 _ADVICE = "Save it as Parquet, or as .npy, which is read piece by piece."
 
 
-def _read_bytes(path: Path) -> Any:
-    """The bytes of a file, mapped where that spares a copy."""
-    check_memory(path.name, [path.stat().st_size], 2, _ADVICE)
+def _read_bytes(path: Path) -> bytes:
     if path.suffix.lower() != ".gz":
-        with path.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return path.read_bytes()
     blocks: list[bytes] = []
     with gzip.open(path) as stream:
         while block := stream.read(2**24):
@@ -58,17 +55,17 @@ def _read_bytes(path: Path) -> Any:
             check_memory(path.name, [sum(map(len, blocks))], 2, _ADVICE)
     return b"".join(blocks)
 
-# %% ../../nbs/io/delimited.ipynb #c012c909
+# %% ../../nbs/io/delimited.ipynb #a1721bc4
 def _decode(raw: bytes, encoding: str | None) -> tuple[str, str]:
     """The text of a file, and its encoding."""
     from bs4 import UnicodeDammit
 
     if encoding:
         try:
-            return str(raw, encoding), encoding
+            return raw.decode(encoding), encoding
         except (LookupError, UnicodeError) as error:
             raise InputError(f"Cannot read the file as {encoding}: {error}.") from error
-    found = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw[:4]), "cp1252", "latin-1"])
+    found = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw), "cp1252", "latin-1"])
     text, encoding = str(found.unicode_markup), str(found.original_encoding)
     if not encoding.startswith("utf"):
         message = (
@@ -126,17 +123,17 @@ def _find_layout(rows: list[Row], separator: str, line: int | None, name: str) -
     words = sorted(set(range(len(names))) - set(profile.numeric))
     return _Layout(separator, header, names, words, body)
 
-# %% ../../nbs/io/delimited.ipynb #22efe7fa
+# %% ../../nbs/io/delimited.ipynb #bc1d1e3b
 # Before 3.1, pandas' default can be wrong in the last digit.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 
-def _parse(source: Path | str, words: list[int], decimal: str, **dialect: Any) -> pd.DataFrame:
-    """The cells of a file or a text. pandas is fastest given the file."""
+def _parse(source: Path | bytes, words: list[int], decimal: str, **dialect: Any) -> pd.DataFrame:
+    """The cells of a file, or of a text in UTF-8. pandas is fastest given the file."""
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
-            source if isinstance(source, Path) else io.BytesIO(source.encode()),
+            source if isinstance(source, Path) else io.BytesIO(source),
             compression=None,
             decimal=decimal,
             header=None,
@@ -154,31 +151,41 @@ def _parse(source: Path | str, words: list[int], decimal: str, **dialect: Any) -
         frame[i] = parse_column([cell.strip() for cell in distinct], decimal)[codes]
     return frame
 
-# %% ../../nbs/io/delimited.ipynb #19d4175c
-def _last_line(text: str) -> int:
-    """The number of the last line that is not blank. NumPy counts twice as fast as `str.count`."""
-    blocks = (text[start : start + 2**17].encode() for start in range(0, len(text), 2**17))
-    breaks = sum(np.count_nonzero(np.frombuffer(block, "u1") == ord("\n")) for block in blocks)
-    ending = text[-100:]
-    return int(breaks) - ending.count("\n") + ending.rstrip().count("\n") + 1
+# %% ../../nbs/io/delimited.ipynb #19ffaf58
+class _Skim(NamedTuple):
+    last_line: int  # that is not blank
+    spaced_quotes: bool
+    clean: bool  # pandas can read these bytes as they are
 
 
+def _skim(stream: IO[bytes]) -> _Skim:
+    breaks, spaced_quotes, clean, ending = 0, False, True, b""
+    while block := stream.read(2**17) + stream.readline():  # small enough for the processor's cache
+        breaks += int(np.count_nonzero(np.frombuffer(block, "u1") == ord("\n")))
+        spaced_quotes |= b'"' in block and b' "' in block
+        text = block.decode("utf-8" if ending else "utf-8-sig", "replace")
+        clean &= "\ufffd" not in text and text == _plain_text(text)
+        ending = (ending + block[-100:])[-100:]
+    trailing = ending.count(b"\n") - ending.rstrip().count(b"\n")
+    return _Skim(breaks - trailing + 1, spaced_quotes, clean)
+
+# %% ../../nbs/io/delimited.ipynb #3b103931
 def _read_regular(
-    text: str, path: Path | None, layout: _Layout, given: str | None
+    source: Path | bytes, skim: _Skim, layout: _Layout, given: str | None
 ) -> tuple[pd.DataFrame, str] | None:
     """The body and its decimal mark, if it is regular."""
     separator, _, names, words, body = layout
     decimal = given or find_decimal(body[:20], separator)
     frame = _parse(
-        path or text,
+        source,
         words,
         decimal or ".",
         sep=r"\s+" if separator == " " else separator,
-        skipinitialspace='"' in text and ' "' in text,  # slow, and only quotes need it
+        skipinitialspace=skim.spaced_quotes,  # slow, and only quotes need it
         skiprows=body[0].line - 1,
         engine="c",
     )
-    lines = pd.RangeIndex(body[0].line, _last_line(text) + 1)
+    lines = pd.RangeIndex(body[0].line, skim.last_line + 1)
     if frame.shape != (len(lines), len(names)) or frame.iloc[:, -1].isna().any():
         return None
     kinds = {dtype.kind for dtype in frame.dtypes.drop(words)}
@@ -188,7 +195,7 @@ def _read_regular(
         return None
     return frame.set_axis(lines).set_axis(names, axis=1), decimal or "."
 
-# %% ../../nbs/io/delimited.ipynb #fe0c6533
+# %% ../../nbs/io/delimited.ipynb #5941d572
 def _read_tidied(
     every: list[Row], layout: _Layout, options: LoadOptions
 ) -> tuple[pd.DataFrame, str]:
@@ -210,7 +217,7 @@ def _read_tidied(
     decimal = options.decimal or find_decimal(body, separator) or "."
     table = pd.DataFrame([(row.cells + [""] * needed)[:needed] for row in body], dtype=object)
     tidy = table.to_csv(sep=";", header=False, index=False, lineterminator="\r\n")
-    frame = _parse(tidy, words, decimal, sep=";")
+    frame = _parse(tidy.encode(), words, decimal, sep=";")
     frame = frame.set_axis([row.line for row in body]).set_axis(names[:needed], axis=1)
     frame = frame.iloc[:, [i for i in range(needed) if names[i] or any(table[i])]]
     frame.attrs["blank_lines"] = [row.line for row in blank]
@@ -225,23 +232,38 @@ def _refuse_totals(frame: pd.DataFrame) -> None:
             f"Line {frame.index[-1]} is a summary ({starts[-1]!r}), not a step. Remove it."
         )
 
-# %% ../../nbs/io/delimited.ipynb #9fef935d
+# %% ../../nbs/io/delimited.ipynb #14886803
+def _text_of(raw: bytes, options: LoadOptions) -> tuple[str, str, str]:
+    """The text of a table, its encoding and its separator."""
+    text, encoding = _decode(raw, options.encoding)
+    text, separator = _plain_text(text), options.separator
+    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text, re.I):  # Excel's own
+        text, separator = text[hint.end() :], separator or hint[1]
+    return text, encoding, find_separator(text, separator)
+
+# %% ../../nbs/io/delimited.ipynb #3bee89eb
 def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     """A text table indexed by line number, with the choices made in reading it."""
     if options.decimal is not None:
         check_choice("decimal", options.decimal, [".", ","])
-    original, encoding = _decode(_read_bytes(path), options.encoding)
-    text, separator = _plain_text(original), options.separator
-    if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text, re.I):  # Excel's own
-        text, separator = text[hint.end() :], separator or hint[1]
-    separator = find_separator(text, separator)
-    verbatim = text == original and encoding == "utf-8" and path.suffix.lower() != ".gz"
+    check_memory(path.name, [path.stat().st_size], 2, _ADVICE)
+    with path.open("rb") as file:
+        skim = _skim(file)
+        file.seek(0)
+        start = file.read(2**20) + b"".join(islice(file, 40))  # even very long rows show the layout
+    as_it_is = skim.clean and not options.encoding
+    text, encoding, separator = _text_of(start if as_it_is else _read_bytes(path), options)
+    source = path if as_it_is else text.encode()
+    if isinstance(source, bytes):
+        skim = _skim(io.BytesIO(source))
     parsed = None
     with suppress(ValueError):  # what the first rows or pandas object to, all the rows decide
         first = _first_rows(split_rows(text, separator))
         layout = _find_layout(first, separator, options.header, path.name)
-        parsed = _read_regular(text, path if verbatim else None, layout, options.decimal)
+        parsed = _read_regular(source, skim, layout, options.decimal)
     if parsed is None:
+        if as_it_is:
+            text, encoding, separator = _text_of(_read_bytes(path), options)
         check_memory(path.name, [len(text)], 6, _ADVICE)  # cells are Python strings
         every = list(split_rows(text, separator))
         filled = [row for row in every if any(row.cells)]
