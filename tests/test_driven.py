@@ -109,7 +109,9 @@ def test_each_system_gets_its_own(u):
         (np.ones(4), r"\(4,\).*\(4, 8, 2\).*'trial', values"),
         (np.ones((4, 8, 2, 2)), r"\(4, 8, 2, 2\).*\(4, 8, 2\)"),
         (("trial", [1, 2, 3]), r"\(3,\).*\(4, 8, 2\)"),
-        (("step", range(8)), r"\(8,\) on \(step\)"),
+        (("column", range(8)), r"\(8,\) on \(column\)"),
+        (xr.DataArray(np.ones((4, 8)), dims=("trial", "t")), "Rename that axis to 'time'"),
+        ([np.ones(8), np.full(8, "a")] * 2, "numbers in some trials"),
         ([np.ones(8)] * 3, r"\(8,\) in a list of 3.*\(4, 8, 2\)"),
         ([np.ones((n, 1)) for n in (8, 6, 3, 6)], r"trial 1.*\(6, 1\).*\(5, 2\)"),
         ([np.ones((n, 1)) for n in (8, 5, 2, 6)], r"trial 2.*\(2, 1\).*\(3, 2\)"),
@@ -124,6 +126,15 @@ def test_each_system_gets_its_own(u):
 def test_bad_inputs_name_their_cause(u, inputs, message):
     with pytest.raises(flg.InputError, match=message):
         flg.trajectories(ragged(u), inputs=inputs)
+
+
+def test_a_step_without_its_input_can_be_dropped(u):
+    holed = u.copy()
+    holed[1, 2, 0] = np.nan
+    states = flg.trajectories(u, inputs=holed, missing="drop")
+    assert_copies(states)
+    np.testing.assert_array_equal(states, flg.trajectories(holed, missing="drop"))
+    assert only(states).history == ({"step": "missing_inputs", "unobserved_steps": 1},)
 
 
 def test_a_pair_sees_the_steps_after_its_source(u):

@@ -26,7 +26,7 @@ from .labels import factorize, in_order, label_array
 from .recording import STRETCH, Trajectories, from_recordings, stack
 from .tables import from_frame
 
-# %% ../../nbs/data/trajectories.ipynb #6b40068f
+# %% ../../nbs/data/trajectories.ipynb #daa02589
 @entry_point
 def trajectories(
     data: Any,
@@ -54,7 +54,8 @@ def trajectories(
     dt
         Time between steps. By default from the `time` coordinate or a `dt` attribute, else 1.
     missing
-        `"raise"`, or `"drop"` to treat a step with any NaN or infinity as unobserved.
+        `"raise"`, or `"drop"` to treat a step with any NaN or infinity, in its state or its
+        inputs, as unobserved.
     coords
         Labels as in xarray, e.g. `{"phase": ("time", names), "unit": unit_names}`.
     inputs
@@ -83,7 +84,7 @@ def trajectories(
     stored = as_names(dims)
     if isinstance(data, xr.DataArray) and (not stored or set(stored) == set(data.dims)):
         stored = as_names(data.dims)
-    return attach(states, inputs, stored)
+    return attach(states, inputs, stored, missing)
 
 # %% ../../nbs/data/trajectories.ipynb #f8501f5a
 def _time_order(x: Array, y: Array, labelled: bool) -> Array | None:

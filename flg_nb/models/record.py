@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['observe', 'to_recordings', 'lay_out', 'record']
 
-# %% ../../nbs/models/record.ipynb #e5c6c12d
+# %% ../../nbs/models/record.ipynb #c05659d8
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,9 +17,16 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import to_numpy
 from ..data.convert import from_arrays
-from ..data.inputs import attach
+from ..data.inputs import named_columns
 from ..data.labels import Coords
-from ..data.recording import Recording, Trajectories, from_recordings, recordings, stack
+from flg_nb.data.recording import (
+    Inputs,
+    Recording,
+    Trajectories,
+    from_recordings,
+    recordings,
+    stack,
+)
 from ..data.timing import keep_rows
 
 # %% ../../nbs/models/record.ipynb #791ca726
@@ -43,7 +50,7 @@ def _turned(one: Recording) -> Recording:
     turned = replace(keep_rows(one, rows), step=step, position=position)
     return _Backward(**vars(turned.with_labels({"time": time})), n_inputs=one.n_steps)
 
-# %% ../../nbs/models/record.ipynb #98d892a6
+# %% ../../nbs/models/record.ipynb #d0fa8464
 def observe(parts: Sequence[Any], state: str) -> Array:
     """The part of a network's state that `state` names, units last."""
     if state != "h" and len(parts) < 2:
@@ -51,14 +58,16 @@ def observe(parts: Sequence[Any], state: str) -> Array:
     return np.concatenate([to_numpy(parts["hc".index(name)]) for name in state], axis=-1)
 
 
-def _with_fed(data: Trajectories, fed: Array, valid: Array) -> Trajectories:
-    """Keep the inputs, if there is one finite number or vector for each state."""
+def _kept(fed: Array, valid: Array) -> Inputs | None:
+    """The inputs of the real steps, if there is one finite number or vector for each."""
     if fed.shape[:2] != valid.shape or fed.ndim > 3 or not fed.size:
-        return data
-    if not np.isfinite(fed[valid]).all():
-        return data
-    tokens = fed.ndim == 2 and fed.dtype.kind in "iu"  # their order as numbers means nothing
-    return attach(data, {"token": fed.astype(str)} if tokens else fed)
+        return None
+    values = fed[valid]
+    if fed.ndim == 2 and fed.dtype.kind in "iu":  # the order of tokens as numbers means nothing
+        return Inputs({"token": values.astype(str)})
+    if not np.isfinite(values).all():
+        return None
+    return Inputs(named_columns("u", values.reshape(len(values), -1)))
 
 
 def to_recordings(
@@ -66,6 +75,7 @@ def to_recordings(
 ) -> dict[Any, Recording]:
     """One recording for each (layer, direction) of a run."""
     found, fed = {}, to_numpy(run.inputs)
+    kept: dict[Any, Inputs | None] = {}  # layers with the same real steps share one copy
     for (layer, direction), trace in run.traces.items():
         values, valid = observe(trace.parts, state), to_numpy(trace.valid)
         broken = valid & ~np.isfinite(values).all(axis=2)
@@ -80,8 +90,10 @@ def to_recordings(
             h_size, c_size = trace.parts[0].shape[2], trace.parts[1].shape[2]
             units = [f"h{i}" for i in range(h_size)] + [f"c{i}" for i in range(c_size)]
             labels.setdefault("unit", units)
-        data = _with_fed(from_arrays(values, mask=valid, dt=dt, coords=labels), fed, valid)
-        one = replace(recordings(data)[0], inputs_given=False).noting("record", state=state)
+        (one,) = recordings(from_arrays(values, mask=valid, dt=dt, coords=labels))
+        if (steps := (valid.shape, valid.tobytes())) not in kept:
+            kept[steps] = _kept(fed, valid)
+        one = replace(one, inputs=kept[steps]).noting("record", state=state)
         if (layer, "backward") in run.traces:
             one = one.with_labels({"input_step": one.step})
         found[layer, direction] = _turned(one) if direction == "backward" else one
