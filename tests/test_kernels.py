@@ -63,7 +63,9 @@ def test_float32_keeps_the_agreement(rng, monkeypatch, kind):
     chosen, choose = [], dense._precision
     monkeypatch.setattr(dense, "_precision", lambda *a: chosen.append(choose(*a)) or chosen[-1])
     fast = flg.geometry(states, bandwidth=[0.01, 0.2, 1, 100], tensors=True)
-    assert np.float32 in chosen and chosen[0] is np.float64
+    assert chosen[0] is np.float64
+    # Repeated states share their rounding errors, so some processors rightly refuse float32.
+    assert np.float32 in chosen or kind == "repeats"
     monkeypatch.setattr(dense, "_precision", lambda *a: np.float64)
     exact = flg.geometry(states, bandwidth=[0.01, 0.2, 1, 100], tensors=True)
     for name in SCALARS[:4]:

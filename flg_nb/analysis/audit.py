@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/analysis/audit.ipynb #ead32801
+# %% ../../nbs/analysis/audit.ipynb #638b60b4
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,14 @@ from .circulation import TEST_NAMES, reversal_p_value
 from .geometry import measure, with_sources
 from .intervals import Jackknife, check_confidence
 from .results import along
-from .verdict import verdict
+from .verdict import MUCH_NOISE, filter_notice, verdict
 from ..core.checks import as_list, entry_point
-from ..core.errors import collect_warnings
+from ..core.errors import about, collect_warnings
 from ..data.pairs import PairSet
 from ..estimators.kernel.bandwidth import subsample
-from ..estimators.protocol import Estimator, Options
-from ..estimators.schema import Moments, Wanted
+from ..estimators.latent import Latent
+from ..estimators.protocol import Estimator, Options, Row
+from ..estimators.schema import Moments, Wanted, pair_moments, scalars
 from ..estimators.table import make_estimator
 
 # %% ../../nbs/analysis/audit.ipynb #6af05d0e
@@ -51,7 +51,7 @@ def _references(
         lines[f"{name}_fraction"] = [moments.fraction for moments in found]
     return {name: like.copy(data=np.reshape(line, like.shape)) for name, line in lines.items()}
 
-# %% ../../nbs/analysis/audit.ipynb #b05f7f95
+# %% ../../nbs/analysis/audit.ipynb #a45feb77
 _NAMES = TEST_NAMES | {
     "bias_own": "part of smoothed transport: the neighbours' own steps",
     "bias_offset": "part of smoothed transport: distance to the neighbours",
@@ -64,41 +64,62 @@ _NAMES = TEST_NAMES | {
 }
 
 
-def _verdicts(
-    pairs: PairSet, estimators: list[Estimator], parts: list[xr.Dataset], p_value: float | None
-) -> xr.DataArray:
-    """The verdict at each bandwidth."""
-    like, texts = parts[0]["transport"], []
-    for index in np.ndindex(like.shape):
-        rows = [
-            {str(name): float(v.values[index]) for name, v in part.items() if v.dims == like.dims}
-            for part in parts
-        ]
-        texts.append(verdict(list(zip(estimators, rows, strict=True)), pairs, p_value))
-    return like.copy(data=np.reshape(texts, like.shape))
+def _row(part: xr.Dataset, index: tuple[int, ...]) -> Row:
+    """The scalars at one bandwidth."""
+    dims = part["transport"].dims
+    return {str(name): float(v.values[index]) for name, v in part.items() if v.dims == dims}
 
+# %% ../../nbs/analysis/audit.ipynb #3d4c0c76
+@dataclass(frozen=True)
+class _Audit:
+    """The audit of one system's cells."""
 
-def _audit(
-    pairs: PairSet,
-    *,
-    estimators: list[Estimator],
-    automatic: bool,
-    wanted: Wanted,
-    jackknife: Jackknife,
-) -> xr.Dataset:
-    if automatic:
-        estimators = [estimator for estimator in estimators if estimator.applies_to(pairs)]
-    parts = []
-    for estimator in estimators:
-        part, results = measure(pairs, estimator, wanted, jackknife)
-        parts.append(part.assign(_references(pairs, estimator, results, part["transport"])))
-    result = along(parts, "estimator", [estimator.name for estimator in estimators])
-    options = estimators[0].options
-    p_value, n_parts = reversal_p_value(pairs, options.groups, options.random_state)
-    texts = _verdicts(pairs, estimators, parts, p_value if n_parts >= 6 else None)
-    return with_sources(result, pairs, wanted).assign(circulation_p=p_value, verdict=texts)
+    estimators: list[Estimator]
+    automatic: bool  # whether to leave out those that the data do not allow
+    denoiser: Estimator
+    wanted: Wanted
+    jackknife: Jackknife
+    notices: list[str]
 
-# %% ../../nbs/analysis/audit.ipynb #a23e0415
+    @collect_warnings(discard=True)
+    def _signal(self, pairs: PairSet) -> Row:
+        raw = pair_moments(pairs)
+        moments = self.denoiser.moments(pairs, raw, Wanted())
+        row = scalars(moments, raw, pairs.tau, pairs.root)
+        if row["noise_share"] > MUCH_NOISE and np.isfinite(row["transport"]):
+            row |= self.jackknife.intervals(pairs, self.denoiser, [moments], raw)[0]
+        return row
+
+    def __call__(self, pairs: PairSet) -> xr.Dataset:
+        used = [one for one in self.estimators if one.applies_to(pairs) or not self.automatic]
+        parts = []
+        for estimator in used:
+            part, results = measure(pairs, estimator, self.wanted, self.jackknife)
+            parts.append(part.assign(_references(pairs, estimator, results, part["transport"])))
+        signal, options = self._signal(pairs), self.denoiser.options
+        p_value, n_parts = reversal_p_value(pairs, options.groups, options.random_state)
+
+        like, texts = parts[0]["transport"], []
+        for index in np.ndindex(like.shape):
+            text = verdict(
+                [(one, _row(part, index)) for one, part in zip(used, parts, strict=True)],
+                pairs,
+                signal=(self.denoiser, signal),
+                p_value=p_value if n_parts >= 6 else None,
+                notices=self.notices,
+            )
+            texts.append(text)
+        result = along(parts, "estimator", [estimator.name for estimator in used])
+        for name in ("transport", "fraction"):
+            for end in ("", "_low", "_high") if self.jackknife.confidence else ("",):
+                result[f"signal_{name}{end}"] = signal.get(name + end, np.nan)
+        return with_sources(result, pairs, self.wanted).assign(
+            noise_share=signal["noise_share"],
+            circulation_p=p_value,
+            verdict=like.copy(data=np.reshape(texts, like.shape)),
+        )
+
+# %% ../../nbs/analysis/audit.ipynb #2b661445
 @entry_point
 def audit(
     data: Any,
@@ -109,6 +130,7 @@ def audit(
     bandwidth: float | Sequence[float] | None = None,
     epsilon: float | None = None,
     k: int = 16,
+    noise: Any = "independent",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -132,12 +154,15 @@ def audit(
     xarray.Dataset
         The variables of `geometry` on the dimension `estimator`; `bias_own`, `bias_offset` and
         `bias_cross`, which add up to a kernel estimator's `transport`; the `frozen_*` and
-        `shuffled_*` reference lines; `circulation_p`; and the text `verdict`.
+        `shuffled_*` reference lines; `noise_share`, with `signal_transport` and `signal_fraction`
+        from the latent estimator (NaN if the data cannot tell); `circulation_p`; and the text
+        `verdict`.
     """
     options = Options(
         bandwidth=bandwidth,
         epsilon=epsilon,
         k=k,
+        noise=noise,
         groups=groups,
         approximate=approximate,
         device=device,
@@ -149,10 +174,22 @@ def audit(
     wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise), bias=True)
     check_confidence(confidence)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
-    compute = partial(_audit, estimators=estimators, automatic=automatic, wanted=wanted)
-    computes = [
-        partial(compute, jackknife=Jackknife(system.recording, normalize, options, confidence))
-        for system in cells.systems
-    ]
+    computes = []
+    for system in cells.systems:
+        recording = system.recording
+        with about(system.subject):
+            fitted = [one.for_system(recording, normalize) for one in estimators]
+            denoiser = next((one for one in fitted if one.denoises), None)
+            with collect_warnings(discard=True):
+                denoiser = denoiser or Latent(options).for_system(recording, normalize)
+        compute = _Audit(
+            estimators=fitted,
+            automatic=automatic,
+            denoiser=denoiser,
+            wanted=wanted,
+            jackknife=Jackknife(recording, normalize, options, confidence),
+            notices=filter_notice(recording),
+        )
+        computes.append(compute)
     settings = options.recorded() | {"confidence": confidence, "most_pairs_shuffled": _SHUFFLED}
     return cells.run(computes, client=client, settings=settings, names=_NAMES)

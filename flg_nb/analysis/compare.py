@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../../nbs/analysis/compare.ipynb #3e89900f
+# %% ../../nbs/analysis/compare.ipynb #46203f90
 import json
-from collections.abc import Mapping, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,13 @@ from .geometry import geometry
 from .intervals import NORMS, OBSERVABLES, t_quantile
 from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
+from .verdict import MUCH_NOISE
 from ..core.checks import as_list, check_positive, entry_point
-from ..core.errors import DataWarning, InputError, about, warn
+from ..core.errors import DataWarning, InputError, about, collect_warnings, warn
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
 from ..estimators.schema import LONG_NAMES
+from ..estimators.table import kind_of
 
 # %% ../../nbs/analysis/compare.ipynb #e717ed0d
 def _across_seeds(result: xr.Dataset, confidence: float) -> xr.Dataset:
@@ -55,7 +57,7 @@ def _differences(table: xr.Dataset) -> xr.Dataset:
             out[f"{name}_difference_{end}"] = difference + sign * np.hypot(*arms) * distinct
     return out.transpose("system", "system_", ...)
 
-# %% ../../nbs/analysis/compare.ipynb #e5004d92
+# %% ../../nbs/analysis/compare.ipynb #b646d1b0
 def _finding(cell: xr.Dataset, name: str, first: str, second: str) -> str:
     both = cell.sel(system=first, system_=second)
     difference, low, high = (
@@ -78,13 +80,28 @@ def _finding(cell: xr.Dataset, name: str, first: str, second: str) -> str:
     )
 
 
-def _verdicts(table: xr.Dataset) -> xr.DataArray:
+def _findings(cell: xr.Dataset, signal: xr.Dataset) -> Iterator[str]:
+    """The sentences on one cell. Under much noise they are about the `signal`."""
+    systems = cell["system"].values.tolist()
+    shares = zip(systems, cell["noise_share"].values, strict=True)
+    noisy = [f"{name} ({share:.0%})" for name, share in shares if share > MUCH_NOISE]
+    if noisy:
+        yield (
+            f"Much of the observed motion is measurement noise in {', '.join(noisy)}, "
+            "so these findings are about the signals, each on its own scale."
+        )
+    for name in ORDERED:
+        for first, second in combinations(systems, 2):
+            finding = _finding(signal if noisy else cell, name, first, second)
+            yield f"signal {finding}" if noisy else finding
+
+
+def _verdicts(table: xr.Dataset, signal: xr.Dataset) -> xr.DataArray:
     like = table["transport"].isel(system=0, drop=True).reset_coords(drop=True)
     texts = []
     for index in np.ndindex(like.shape):
-        cell = table.isel(dict(zip(like.dims, index, strict=True)))
-        rivals = list(combinations(table["system"].values.tolist(), 2))
-        texts.append("\n".join(_finding(cell, name, *two) for name in ORDERED for two in rivals))
+        at = dict(zip(like.dims, index, strict=True))
+        texts.append("\n".join(_findings(table.isel(at), signal.isel(at))))
     return like.copy(data=np.reshape(texts, like.shape))
 
 
@@ -111,7 +128,7 @@ def _systems(data: Any, dt: float | None) -> dict[str, Trajectories]:
         raise InputError("Apart from 'seed', the systems must have the same extra dimensions.")
     return systems
 
-# %% ../../nbs/analysis/compare.ipynb #146994ef
+# %% ../../nbs/analysis/compare.ipynb #a5048be3
 _NAMES = {
     f"{name}_difference": f"{LONG_NAMES[name]}: system minus system_" for name in OBSERVABLES
 } | {
@@ -147,9 +164,10 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     first = next(iter(each.values()))
     settings = {key: shared([one[key] for one in each.values()]) for key in first}
     table.attrs = next(iter(results.values())).attrs | {"settings": json.dumps(settings)}
-    return table
+    with np.errstate(invalid="ignore"):
+        return table.assign(_differences(table).data_vars)
 
-# %% ../../nbs/analysis/compare.ipynb #67d15892
+# %% ../../nbs/analysis/compare.ipynb #2ff67156
 @entry_point
 def compare(
     data: Any,
@@ -160,6 +178,7 @@ def compare(
     bandwidth: float | Sequence[float] | None = None,
     epsilon: float | None = None,
     k: int = 16,
+    noise: Any = "independent",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -181,8 +200,9 @@ def compare(
     -------
     xarray.Dataset
         The scalars of `geometry` with their limits on `system`; `<name>_difference` with its limits
-        on `(system, system_)`; `variant_value` and `ordering_holds` on `(quantity, variant)`; and
-        the text `verdict`.
+        on `(system, system_)`; `variant_value` and `ordering_holds` on `(quantity, variant)`;
+        `noise_share`, `signal_transport` and `signal_fraction` as in `audit`; and the text
+        `verdict`, which compares the signals if much of any system's motion is noise.
     """
     options = {
         "lag": lag,
@@ -190,6 +210,7 @@ def compare(
         "bandwidth": bandwidth,
         "epsilon": epsilon,
         "k": k,
+        "noise": noise,
         "normalize": normalize,
         "metric": metric,
         "weights": weights,
@@ -205,8 +226,13 @@ def compare(
     extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}
     refuse_clashes(labels | extra, {"seed", "system", "system_", "quantity", "variant", *_NAMES})
     table = _table(systems, options)
-    with np.errstate(invalid="ignore"):
-        table = table.assign(_differences(table).data_vars)
+    signal = table
+    if not kind_of(estimator).denoises:
+        with collect_warnings(discard=True):
+            signal = _table(systems, options | {"estimator": "latent"})
+        table["noise_share"] = signal["noise_share"].variable
+        for name, end in product(["transport", "fraction"], ["", "_low", "_high"]):
+            table[f"signal_{name}{end}"] = signal[name + end].variable
     if robustness and len(systems) > 1:
         table = table.assign(run_variants(systems, options, table).data_vars)
-    return tidy(table.assign(verdict=_verdicts(table)), _NAMES)
+    return tidy(table.assign(verdict=_verdicts(table, signal)), _NAMES)

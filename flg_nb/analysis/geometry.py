@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['geometry', 'measure', 'with_sources']
 
-# %% ../../nbs/analysis/geometry.ipynb #3135e901
+# %% ../../nbs/analysis/geometry.ipynb #e4d5d492
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -16,12 +16,13 @@ from .cells import Cells
 from .intervals import Jackknife, check_confidence
 from .results import along
 from ..core.checks import entry_point
+from ..core.errors import about
 from ..data.pairs import PairSet
 from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Moments, Wanted, observables, pair_moments
 from ..estimators.table import make_estimator
 
-# %% ../../nbs/analysis/geometry.ipynb #d9cef200
+# %% ../../nbs/analysis/geometry.ipynb #fe2f676a
 @entry_point
 def geometry(
     data: Any,
@@ -32,6 +33,7 @@ def geometry(
     bandwidth: float | Sequence[float] | None = None,
     epsilon: float | None = None,
     k: int = 16,
+    noise: Any = "independent",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -60,13 +62,16 @@ def geometry(
     dt
         Time between steps; by default from the data, else 1.
     estimator
-        `"dense"` or `"knn"` (the paper's), `"crossfit"`, `"exact"` (needs `branch`), or `"pairs"`
-        (totals and circulation only; the split is NaN).
+        `"dense"` or `"knn"` (the paper's), `"crossfit"`, `"latent"` (the signal without its
+        measurement noise), `"exact"` (needs `branch`), or `"pairs"` (totals and circulation only).
     bandwidth, epsilon
         ε as a multiple of the median heuristic (a list becomes a dimension), or ε itself in
         normalised coordinates. Not both.
     k
         Neighbours for `"knn"`, the source itself included.
+    noise
+        For `"latent"`: `"independent"` (one fitted variance a unit), `"poisson"` (for counts), or
+        the known variances, one for all units or one for each, in the data's own units.
     normalize
         `"rms"`, `"whiten"`, `"zscore"`, `None` (centre only), or an earlier result, whose map is
         then used.
@@ -101,6 +106,7 @@ def geometry(
         bandwidth=bandwidth,
         epsilon=epsilon,
         k=k,
+        noise=noise,
         groups=groups,
         approximate=approximate,
         device=device,
@@ -113,7 +119,9 @@ def geometry(
     computes = []
     for system in cells.systems:
         jackknife = Jackknife(system.recording, normalize, options, confidence)
-        computes.append(partial(_geometry, estimator=chosen, wanted=wanted, jackknife=jackknife))
+        with about(system.subject):
+            fitted = chosen.for_system(system.recording, normalize)
+        computes.append(partial(_geometry, estimator=fitted, wanted=wanted, jackknife=jackknife))
     settings = options.recorded() | {"confidence": confidence}
     return cells.run(computes, client=client, settings=settings)
 

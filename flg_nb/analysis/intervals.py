@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['NORMS', 'OBSERVABLES', 't_quantile', 'check_confidence', 'Jackknife']
 
-# %% ../../nbs/analysis/intervals.ipynb #db101112
-from dataclasses import dataclass, replace
+# %% ../../nbs/analysis/intervals.ipynb #8ed4b5ad
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -86,7 +87,7 @@ class _Replicates:
         highest = 1 if name in _FRACTIONS else np.inf
         return np.maximum(low, lowest), np.minimum(high, highest)
 
-# %% ../../nbs/analysis/intervals.ipynb #ef764d58
+# %% ../../nbs/analysis/intervals.ipynb #8d4607e0
 def check_confidence(confidence: Any) -> None:
     """Require a level between 0 and 1, or None."""
     if confidence is not None and check_positive("confidence", confidence) >= 1:
@@ -101,6 +102,7 @@ class Jackknife:
     normalize: Any
     options: Options
     confidence: float | None  # None for no intervals
+    _refits: dict[str, list[Estimator]] = field(default_factory=dict)  # by estimator's name
 
     @cached_property
     def _parts(self) -> Partition:
@@ -108,16 +110,30 @@ class Jackknife:
         groups, seed = self.options.groups, self.options.random_state
         return partition(self.recording, rows, groups, 10, seed, least_size=4)
 
+    def _others(self) -> Iterator[Array]:
+        """The rows without each part."""
+        return (np.flatnonzero(self._parts.part != j) for j in range(self._parts.count))
+
     @cached_property
     def _maps(self) -> list[Normalization]:
         """The normalisation without each part; none if nothing varies outside one part."""
         if self._parts.count < 2:
             return []
-        others = (np.flatnonzero(self._parts.part != j) for j in range(self._parts.count))
         try:
-            return [fit_normalization(self.recording, self.normalize, rows) for rows in others]
+            return [
+                fit_normalization(self.recording, self.normalize, rows) for rows in self._others()
+            ]
         except InputError:
             return []
+
+    def _refitted(self, estimator: Estimator) -> list[Estimator]:
+        """The estimator without each part, if it fits anything to a whole system."""
+        if estimator.name not in self._refits:
+            self._refits[estimator.name] = [
+                estimator.for_system(self.recording, self.normalize, rows)
+                for rows in self._others()
+            ]
+        return self._refits[estimator.name]
 
     @collect_warnings(discard=True)
     def _without_each(
@@ -126,14 +142,15 @@ class Jackknife:
         """For each part, the observables of each result without it; none if no pairs remain."""
         source, successor = self._parts.part[pairs.source], self._parts.part[pairs.successor]
         masks = [(source != j) & (successor != j) for j in range(len(self._maps))]
-        if not all(pairs.rho[kept].any() for kept in masks):
+        if not masks or not all(pairs.rho[kept].any() for kept in masks):
             return []
         rows: list[list[Row]] = []
         with progress(len(masks), "intervals") as bar:
-            for kept, normalization in zip(masks, self._maps, strict=True):
+            refitted = self._refitted(estimator)
+            for kept, normalization, refit in zip(masks, self._maps, refitted, strict=True):
                 rest = replace(pairs.subset(kept), normalization=normalization)
                 raw = pair_moments(rest)
-                again = estimator.replicate(rest, raw, results, kept)
+                again = refit.replicate(rest, raw, results, kept)
                 rows.append([scalars(moments, raw, pairs.tau, pairs.root) for moments in again])
                 bar.update()
         return rows

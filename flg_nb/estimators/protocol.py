@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Row', 'Options', 'Estimator', 'doubt_few_pairs', 'with_interval', 'against_floor', 'PairsOnly']
 
-# %% ../../nbs/estimators/protocol.ipynb #4480b971
+# %% ../../nbs/estimators/protocol.ipynb #97f25af6
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,10 +17,11 @@ from ..core.checks import as_list, check_choice, check_count, check_positive
 from ..core.errors import InputError, SupportWarning, warn
 from ..core.types import Array
 from ..data.pairs import PairSet
+from ..data.recording import Recording
 from .kernel.engine import engine_for
 from .schema import Moments, Wanted, pair_moments
 
-# %% ../../nbs/estimators/protocol.ipynb #7180782c
+# %% ../../nbs/estimators/protocol.ipynb #97c0ad79
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The options of `geometry` that say how to estimate."""
@@ -28,6 +29,7 @@ class Options:
     bandwidth: Any = None
     epsilon: float | None = None
     k: int = 16
+    noise: Any = "independent"
     groups: str | None = None
     approximate: bool | str = "auto"
     device: Any = None
@@ -35,6 +37,8 @@ class Options:
 
     def __post_init__(self) -> None:
         check_choice("approximate", self.approximate, ["auto", True, False])
+        if isinstance(self.noise, str):
+            check_choice("noise", self.noise, ["independent", "poisson"])
         check_count("k", self.k)
         check_count("random_state", self.random_state, 0)
         if self.bandwidth is not None and self.epsilon is not None:
@@ -56,7 +60,7 @@ class Options:
         """The options that a result does not hold as coordinates."""
         return {name: value for name, value in vars(self).items() if name != "bandwidth"}
 
-# %% ../../nbs/estimators/protocol.ipynb #e4da47f8
+# %% ../../nbs/estimators/protocol.ipynb #b610c04d
 Row = Mapping[str, float]  # the scalars of one estimate, under the names of a result
 
 
@@ -71,6 +75,7 @@ class Estimator:
     trust: ClassVar[int] = 0  # a verdict rests on the highest; 0 gives no F to trust
     how: ClassVar[str] = ""  # ends "share that the state predicts, ..."
     signed: ClassVar[bool] = False  # whether its coherent part can be negative
+    denoises: ClassVar[bool] = False  # whether it describes a signal, not the observed states
 
     def moments(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> Moments:
         """The conditional moments."""
@@ -80,6 +85,12 @@ class Estimator:
     def methods(result: xr.Dataset, settings: Mapping[str, Any]) -> list[str]:
         """Its sentences in the methods paragraph of a stored result."""
         return []
+
+    def for_system(
+        self, recording: Recording, normalize: Any, rows: Array | None = None
+    ) -> "Estimator":
+        """A copy with whatever it fits once for a whole system, or for some `rows` of it."""
+        return self
 
     def at_bandwidths(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> list[Moments]:
         """The moments at each bandwidth. Without a kernel they are all the same."""
@@ -99,7 +110,7 @@ class Estimator:
     def on_control(self, control: PairSet, results: list[Moments]) -> list[Moments]:
         """What it should find in frozen or shuffled pairs: their own total, and F at its floor."""
         raw = pair_moments(control)
-        return [Moments(raw.energy, raw.flow, coherent=raw.floor * raw.energy)] * len(results)
+        return [replace(raw, coherent=(raw.floor or 0) * raw.energy)] * len(results)
 
     def applies_to(self, pairs: PairSet) -> bool:
         """Whether these pairs hold what it needs, so that `audit` may choose it unasked."""

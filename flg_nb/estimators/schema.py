@@ -16,7 +16,7 @@ import xarray as xr
 from ..core.types import Array
 from ..data.pairs import PairSet
 
-# %% ../../nbs/estimators/schema.ipynb #d00f95fa
+# %% ../../nbs/estimators/schema.ipynb #acab20d0
 class Flow:
     """The running sum of weight · (x vᵀ − v xᵀ); `cross` starts it from a known E[X vᵀ]."""
 
@@ -44,6 +44,8 @@ class Flow:
 
     def norms(self, root: Array | None = None) -> tuple[float, float]:
         """The Frobenius norm and the largest eigenvalue modulus of M^½ τW M^½."""
+        if self._cross is not None and np.isnan(self._cross[0, 0]):
+            return np.nan, np.nan
         if self._cross is None and root is None:
             x, v = (np.concatenate(rows) for rows in zip(*self._rows, strict=True))
             span: Any = np.linalg.qr(np.concatenate([x, v]).T, mode="r")
@@ -51,7 +53,9 @@ class Flow:
         else:
             skew = self.matrix() if root is None else root @ self.matrix() @ root
         size = float(np.linalg.norm(skew))
-        if len(skew) <= 256 or size == 0:
+        if size == 0:
+            return size, size
+        if len(skew) <= 256:
             return size, float(np.linalg.norm(skew, 2))
         from scipy.sparse.linalg import svds
 
@@ -72,7 +76,7 @@ class Wanted:
         """Whether sums over the neighbours' sources are needed too."""
         return self.pointwise or self.bias
 
-# %% ../../nbs/estimators/schema.ipynb #cbf57363
+# %% ../../nbs/estimators/schema.ipynb #d9247875
 @dataclass
 class Moments:
     """Conditional moments of the displacement over one lag."""
@@ -83,7 +87,9 @@ class Moments:
     coherent: float = np.nan  # E|E[D | x]|²
     second: Array | None = None  # E[D Dᵀ], if tensors were asked for
     covariance: Array | None = None  # E Cov(D | x), likewise
-    floor: float = np.nan  # the least that F can be
+    floor: float | None = None  # the least that F can be, if not that of the observed pairs
+    energy_error: float = 0.0  # the standard error that subtracted noise leaves in `energy`
+    unclipped: "Moments | None" = None  # the estimate before it was kept to possible values
     held_out: Array | None = None  # each pair's weighted squared error and |D|², if cross-fitted
     local: dict[str, Array] = field(default_factory=dict)  # one row a pair, if asked for
     rates: dict[str, float] = field(default_factory=dict)  # more results, to be divided by τ
@@ -132,7 +138,7 @@ def pair_moments(pairs: PairSet, tensors: bool = False) -> Moments:
     floor = ratio(pairs.inner(means[0])[0] + reverting, energy)
     return Moments(energy, flow, second=np.asarray(second) if tensors else None, floor=floor)
 
-# %% ../../nbs/estimators/schema.ipynb #2c564faa
+# %% ../../nbs/estimators/schema.ipynb #455dee98
 LONG_NAMES = {
     "transport": "total transport, tr G",
     "spread": "conditional spread, tr C",
@@ -155,6 +161,11 @@ LONG_NAMES = {
     "training_fraction": "F on the pairs that the predictor was fitted to",
     "n_folds": "number of folds",
     "fold_gap": "pairs kept out of training at each end of a block; 0 for whole trials",
+    "latent_rank": "dimensions of the signal",
+    "noise_share": "share of the observed pairs' energy that is measurement noise",
+    "signal_scale": "size of the signal, in the observed states' normalised coordinates",
+    "signal_transport": "transport of the signal alone, on its own scale",
+    "signal_fraction": "F of the signal alone",
     "G": "mean transport tensor",
     "C": "mean spread tensor",
     "W": "circulation matrix",
@@ -173,10 +184,10 @@ LONG_NAMES = {
     "bandwidth": "ε as a multiple of the median heuristic",
 }
 
-# %% ../../nbs/estimators/schema.ipynb #b9eecd42
+# %% ../../nbs/estimators/schema.ipynb #b8422e74
 def scalars(
     moments: Moments, raw: Moments, tau: float, root: Array | None = None
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Table 1 for `moments`, beside the kernel-free values from `raw`."""
     pair_norms = raw.flow.norms(root)
     circulation, omega_max = pair_norms if moments.flow is raw.flow else moments.flow.norms(root)
@@ -185,7 +196,7 @@ def scalars(
         "spread": moments.spread / tau,
         "coherent": moments.coherent / tau,
         "fraction": moments.fraction,
-        "fraction_floor": raw.floor,
+        "fraction_floor": raw.floor if moments.floor is None else moments.floor,
         "circulation": circulation / tau,
         "omega_max": omega_max / tau,
         "relative_circulation": ratio(2 * circulation, moments.energy)

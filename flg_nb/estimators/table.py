@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['ESTIMATORS', 'make_estimator', 'kind_of']
 
-# %% ../../nbs/estimators/table.ipynb #a2c09070
+# %% ../../nbs/estimators/table.ipynb #145da275
 from ..core.checks import check_choice
 from .crossfit import CrossFit
 from .dense import Dense
 from .exact import Exact
+from .latent import Latent
 from .neighbors import Neighbors
 from .protocol import Estimator, Options, PairsOnly
 
-# %% ../../nbs/estimators/table.ipynb #ed65443f
-_KINDS: list[type[Estimator]] = [Dense, Neighbors, CrossFit, Exact, PairsOnly]
+# %% ../../nbs/estimators/table.ipynb #06943ad6
+_KINDS: list[type[Estimator]] = [Dense, Neighbors, CrossFit, Latent, Exact, PairsOnly]
 ESTIMATORS = {kind.name: kind for kind in _KINDS}
 
 

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import flg_nb
 from ..core.errors import InputError
 
-# %% ../../nbs/reporting/arguments.ipynb #897488d8
+# %% ../../nbs/reporting/arguments.ipynb #47d1a956
 def _numbers(kind: type, example: str) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         try:
@@ -46,6 +46,10 @@ def _window(text: str) -> tuple[str, str]:
     if not name:
         raise argparse.ArgumentTypeError(f"expected NAME=START:STOP, not {text!r}")
     return name, span
+
+
+def _noise(text: str) -> Any:
+    return text.lower() if text.isalpha() else _numbers(float, "a kind, or variances")(text)
 
 
 def _level(text: str) -> float | None:
@@ -86,15 +90,20 @@ PREPARING: _Flags = {
     "events": ("LABELS", "event times that cut each trial, for --by epoch"),
 }
 
-# %% ../../nbs/reporting/arguments.ipynb #b5fca184
+# %% ../../nbs/reporting/arguments.ipynb #e34471f1
 ANALYSING: _Flags = {
     "lag": ("N", "steps from source to successor (default 1)", _numbers(int, "1, or 1,2,4")),
     "by": ("LABELS", "analyse each value of these labels apart", _names),
     "groups": ("LABEL", "trials that stay together in folds and intervals, such as an animal's"),
-    "estimator": ("NAME", "dense, knn, crossfit, or pairs (fastest); analyze takes a list", _names),
+    "estimator": (
+        "NAME",
+        "dense, knn, crossfit, latent, or pairs (fastest); analyze takes a list",
+        _names,
+    ),
     "bandwidth": ("B", "multiple of the median heuristic", _numbers(float, "1, or 0.1,1")),
     "epsilon": ("E", "the kernel's epsilon itself, in place of --bandwidth", float),
     "k": ("K", "neighbours for knn (default 16)", int),
+    "noise": ("KIND", "independent (default), poisson, or variances as in 0.5 or 1,2,1", _noise),
     "normalize": (
         "NAME",
         "rms (default), whiten, zscore or none",

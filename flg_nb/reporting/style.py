@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.words import printable
 
-# %% ../../nbs/reporting/style.ipynb #80951833
+# %% ../../nbs/reporting/style.ipynb #f080cc2b
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#6B6B6B"  # reference lines
 ARCH_COLORS = {"elman": "#D55E00", "gru": "#0072B2", "lstm": "#009E73"}
@@ -20,6 +20,7 @@ ESTIMATOR_COLORS = {
     "dense": "#E69F00",
     "knn": "#CC79A7",
     "crossfit": "#56B4E9",
+    "latent": "#009E73",
     "exact": "#000000",
     "pairs": GREY,
 }

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Section', 'sections', 'overview', 'align', 'to_text']
 
-# %% ../../nbs/reporting/summary.ipynb #be633fad
+# %% ../../nbs/reporting/summary.ipynb #534038b7
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,22 +15,28 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..analysis.verdict import MUCH_NOISE
 from ..core.words import listed, printable
 from ..estimators.kernel.family import smoothing_effect
 from ..estimators.table import kind_of
 from .entries import caption, cells, check_result, estimate, settings_of
 
-# %% ../../nbs/reporting/summary.ipynb #30100ecd
+# %% ../../nbs/reporting/summary.ipynb #61578af8
 _TRUSTED = {
+    "noise_share": "how much of the motion is measurement noise",
     "pair_transport": "how much the states move",
     "pair_circulation": "how much of the motion circulates",
     "circulation_p": "p-value, if time could be reversed",
+}
+_SIGNAL = {
+    "signal_transport": "how much the signal moves, on its own scale",
+    "signal_fraction": "share of that which the signal's state predicts",
 }
 _IN_FULL = (
     *("transport", "spread", "coherent", "fraction", "fraction_floor"),
     *("circulation", "omega_max", "relative_circulation"),
     *("pair_transport", "pair_circulation", "pair_omega_max", "inflation"),
-    *("epsilon", "self_mass", "n_pairs", "n_left_out"),
+    *("epsilon", "self_mass", "latent_rank", "n_pairs", "n_left_out"),
 )
 _REFERENCES = (
     *("bias_own", "bias_offset", "bias_cross"),
@@ -48,7 +54,7 @@ class Section:
     rows: list[list[str]] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
 
-# %% ../../nbs/reporting/summary.ipynb #57e88eb1
+# %% ../../nbs/reporting/summary.ipynb #3a6ed82f
 def _by_estimator(cell: xr.Dataset) -> dict[str, xr.Dataset]:
     each = cells(cell, {"estimator"} & set(cell.dims))
     return {str(one["estimator"].item()): one for _, one in each}
@@ -56,7 +62,11 @@ def _by_estimator(cell: xr.Dataset) -> dict[str, xr.Dataset]:
 
 def _trusted(each: dict[str, xr.Dataset]) -> Section:
     first = next(iter(each.values()))
-    rows = [[name, estimate(first, name), text] for name, text in _TRUSTED.items() if name in first]
+    noisy = "signal_transport" in first and first["noise_share"] > MUCH_NOISE
+    meanings = _TRUSTED | (_SIGNAL if noisy else {})
+    rows = [[name, estimate(first, name), text] for name, text in meanings.items() if name in first]
+    if noisy:
+        return Section("Numbers to trust", rows=rows)
     trusted = sorted((n for n in each if kind_of(n).trust), key=lambda n: -kind_of(n).trust)
     for name in trusted:
         meaning = f"share that the state predicts, {kind_of(name).how}"
@@ -84,7 +94,7 @@ def _verdict(cell: xr.Dataset) -> Section:
     totals = [(float(one["transport"]), float(one["pair_transport"])) for one in smoothed]
     return Section("Smoothing", sentences=[smoothing_effect(*two) for two in totals])
 
-# %% ../../nbs/reporting/summary.ipynb #6c2b5b94
+# %% ../../nbs/reporting/summary.ipynb #ca74edf1
 def _one_system(cell: xr.Dataset) -> Iterator[Section]:
     each = _by_estimator(cell)
     yield _trusted(each)
@@ -103,8 +113,10 @@ def _one_system(cell: xr.Dataset) -> Iterator[Section]:
 def _several_systems(cell: xr.Dataset) -> Iterator[Section]:
     systems = {caption(at): one for at, one in cells(cell, ["system"])}
     names = [name for name in _COMPARED if cell[name].notnull().any()]
-    rows = [[label, *(estimate(one, name) for name in names)] for label, one in systems.items()]
-    yield Section("Systems", ["", *names], rows)
+    noisy = "signal_transport" in cell and (cell["noise_share"] > MUCH_NOISE).any()
+    shown = [*names, "noise_share", *_SIGNAL] if noisy else names
+    rows = [[label, *(estimate(one, name) for name in shown)] for label, one in systems.items()]
+    yield Section("Systems", ["", *shown], rows)
     names, labels = [f"{name}_difference" for name in names], list(systems)
     rows = [
         [

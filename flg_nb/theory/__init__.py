@@ -3,12 +3,14 @@
 from .currents import current
 from .finite_bandwidth import smoothed_geometry
 from .linear_gaussian import true_geometry
+from .measurement_noise import NoisyPopulation
 from .oscillator import Oscillator
 from .small_lag import ornstein_uhlenbeck
 from .systems import LinearGaussian, cyclic_shift, frozen_cloud, random_walk, rotation, white_noise
 
 __all__ = [
     "LinearGaussian",
+    "NoisyPopulation",
     "Oscillator",
     "current",
     "cyclic_shift",
