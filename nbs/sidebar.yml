@@ -32,12 +32,14 @@ website:
           - theory/gaussian_bridge.ipynb
           - theory/finite_bandwidth.ipynb
           - theory/fraction_floor.ipynb
+          - theory/measurement_noise.ipynb
       - section: "Estimators"
         contents:
           - estimators/protocol.ipynb
           - estimators/dense.ipynb
           - estimators/neighbors.ipynb
           - estimators/crossfit.ipynb
+          - estimators/latent.ipynb
           - estimators/exact.ipynb
           - analysis/intervals.ipynb
       - section: "The papers' figures"
