@@ -64,7 +64,7 @@ def choose_units(known: Sequence[Any], units: Any, exclude: Any) -> list[int]:
         raise InputError("units and exclude leave no unit to analyse.")
     return kept
 
-# %% ../../nbs/core/names.ipynb #3bb5b518
+# %% ../../nbs/core/names.ipynb #78832687
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions:
     """The options of `load`, which documents them."""
@@ -88,10 +88,11 @@ class LoadOptions:
     encoding: str | None = None
     missing: str = "raise"
     allow_pickle: bool = False
+    inputs: Sequence[str] | str | None = None
 
     def check(self, what: str, own: list[str]) -> None:
         """Refuse any option but those of every format and the `own` ones of `what`."""
-        valid = ["variable", "dt", "units", "exclude", "bin_width", "missing", *own]
+        valid = ["variable", "dt", "units", "exclude", "bin_width", "missing", "inputs", *own]
         for name, value in vars(self).items():
             if value is not None and name not in [*valid, "allow_pickle"]:
                 raise InputError(f"{name} does not apply to {what}. These do: {', '.join(valid)}.")
@@ -99,7 +100,7 @@ class LoadOptions:
     def noted(self) -> dict[str, Any]:
         """The options that a result's history keeps, in a form that suits JSON."""
         noted: dict[str, Any] = {}
-        for name in ["dims", "trial", "labels", "units", "exclude"]:
+        for name in ["dims", "trial", "labels", "inputs", "units", "exclude"]:
             if (value := getattr(self, name)) is not None:
                 noted[name] = as_names(value)
         for name in ["time", "lengths", "mask"]:

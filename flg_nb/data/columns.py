@@ -160,7 +160,7 @@ def _check_units(table: pd.DataFrame, trial: Array) -> None:
         )
         warn("columns", message, DataWarning)
 
-# %% ../../nbs/data/columns.ipynb #5f70ea8e
+# %% ../../nbs/data/columns.ipynb #a028edb9
 @dataclass
 class Columns:
     """The part that each column of a table plays."""
@@ -170,6 +170,7 @@ class Columns:
     unit_column: str | None = None  # of a long table, whose `units` is then its column of values
     units: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)  # also among the labels, or keys
     index: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
@@ -265,11 +266,16 @@ def _sort_rest(rest: pd.DataFrame, columns: Columns, trial: Array, sure: list[st
         else:
             columns.units.append(name)
 
-# %% ../../nbs/data/columns.ipynb #e4147457
+# %% ../../nbs/data/columns.ipynb #ed2838a8
 def assign_columns(frame: pd.DataFrame, options: LoadOptions) -> Columns:
     """The part of each column, from the options, its name and its content."""
     names, kinds = list(frame), {name: dtype.kind for name, dtype in frame.dtypes.items()}
     labels = match_names("column", options.labels, names)
+    inputs = match_names("column", options.inputs, names)
+    for name in _without(inputs, labels):  # one mistyped number would make categories of them all
+        if kinds[name] not in "biuf" and frame[name].dtype != "category":
+            _check_text(frame[name])
+    labels += inputs
     variable = _find_columns(options.variable, names)
     # A column that `units` or `exclude` spells out is no key, whatever its name.
     spelt = as_names(options.units, names) + as_names(options.exclude, names)
@@ -295,6 +301,7 @@ def assign_columns(frame: pd.DataFrame, options: LoadOptions) -> Columns:
     trial = trial_codes(frame, columns.trial)
     _sort_rest(frame[_without(rest, columns.left_out + labels)], columns, trial, variable + spelt)
     columns.labels = [name for name in names if name in columns.labels + labels]
+    columns.inputs = inputs
     if chosen:
         columns.left_out += _without(columns.units, chosen)
         columns.units = [name for name in chosen if name in columns.units]

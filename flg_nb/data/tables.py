@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['from_table', 'from_frame']
 
-# %% ../../nbs/data/tables.ipynb #e81caf79
+# %% ../../nbs/data/tables.ipynb #22cbad1b
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -23,6 +23,7 @@ from ..core.types import Array
 from .arrays import Store, block_slices
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
 from .convert import from_arrays, make_recording
+from .inputs import input_values, with_inputs
 from .labels import ByRow, label_array
 from .recording import Trajectories, from_recordings, map_recordings
 
@@ -169,7 +170,7 @@ def _warn_of_subjects(frame: pd.DataFrame, columns: Columns, trial: Array) -> No
             )
             warn("subjects", message, DataWarning)
 
-# %% ../../nbs/data/tables.ipynb #9e48b1a3
+# %% ../../nbs/data/tables.ipynb #05f40721
 def _widen(
     frame: pd.DataFrame, columns: Columns, state: Array, first: Array, options: LoadOptions
 ) -> tuple[Array, Array]:
@@ -193,6 +194,8 @@ def _widen(
     for name in list(columns.labels):
         codes = pd.factorize(frame[name])[0]
         if (codes != codes[first][state]).any():
+            if name in columns.inputs:
+                raise InputError(f"The input {name!r} differs between the rows of one step.")
             columns.labels.remove(name)
             columns.left_out.append(name)
             if frame[name].groupby(unit).nunique().max() > 1:
@@ -252,7 +255,7 @@ def _coords(frame: pd.DataFrame, columns: Columns, rows: Array, starts: Array) -
         coords["trial"] = ["/".join(map(str, names)) for names in zip(*parts, strict=True)]
     return coords
 
-# %% ../../nbs/data/tables.ipynb #761d55a4
+# %% ../../nbs/data/tables.ipynb #c0fd7aa6
 def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
     """A table's states, and the part that each column played."""
     blank = frame.attrs.get("blank_lines", [])
@@ -290,6 +293,9 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
     coords = _coords(frame, columns, first, starts) | {"unit": units}
     step = np.arange(len(trial)) - starts[trial]
     recording = make_recording(Store(values), trial, step, shape, coords, options.missing)
+    rows = first[starts[recording.trial] + recording.step]  # of the states that were observed
+    inputs = {name: input_values(name, frame[name])[rows] for name in columns.inputs}
+    recording = with_inputs(recording, inputs, options.missing)
     roles = {role: names for role, names in asdict(columns).items() if names}
     if not columns.unit_column:
         del roles["units"]  # they are the result's own coordinate

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #9503d0d1
+# %% ../../nbs/data/trajectories.ipynb #e61696af
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -21,12 +21,19 @@ from ..core.names import LoadOptions, as_names
 from ..core.types import Array
 from .arrays import Store, as_numbers, is_list
 from .convert import from_arrays, make_recording, refuse_padding
-from .inputs import attach
+from .inputs import attach, by_name
 from .labels import factorize, in_order, label_array
 from .recording import STRETCH, Trajectories, from_recordings, stack
 from .tables import from_frame
 
-# %% ../../nbs/data/trajectories.ipynb #daa02589
+# %% ../../nbs/data/trajectories.ipynb #a4600c4a
+def _input_columns(frame: pd.DataFrame, inputs: Any) -> list[str] | None:
+    """The columns that `inputs` names, which are therefore no units."""
+    known = [str(name) for name in frame]
+    given = by_name(inputs, known).values()
+    return [name for name in given if isinstance(name, str) and name in known] or None
+
+# %% ../../nbs/data/trajectories.ipynb #e4a30b67
 @entry_point
 def trajectories(
     data: Any,
@@ -74,10 +81,10 @@ def trajectories(
         return stack(systems, "seed" if all(isinstance(k, Integral) for k in data) else "system")
     if isinstance(data, pd.DataFrame):
         refuse_padding(data, lengths, mask, dims)
-        data = from_frame(data, LoadOptions(missing=missing))
+        data = from_frame(data, LoadOptions(missing=missing, inputs=_input_columns(data, inputs)))
     elif is_list(data) and all(isinstance(item, pd.DataFrame) for item in data):
-        tables = [trajectories(item, missing=missing).to_xarray() for item in data]
-        data = [trial for table in tables for trial in table.drop_vars("trial")]
+        tables = [trajectories(t, missing=missing, inputs=_input_columns(t, inputs)) for t in data]
+        data = [trial for table in tables for trial in table.to_xarray().drop_vars("trial")]
     states = from_arrays(data, dt=dt, missing=missing, **options)
     if inputs is None:
         return states

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../../nbs/io/load.ipynb #37b24ba4
+# %% ../../nbs/io/load.ipynb #c6289d02
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -20,13 +20,13 @@ from ..core.names import LoadOptions
 from ..data.prepare import prepare
 from ..data.recording import Trajectories, map_recordings
 from ..data.tables import from_frame, from_table
-from .contents import Contents, locate
+from .contents import Contents, locate, select
 from .files import reading
 from .formats import Format, as_path, identify, opened
 from .nwb import Session, from_nwb
-from .variables import from_variables
+from .variables import from_variables, wanted
 
-# %% ../../nbs/io/load.ipynb #f72deb8a
+# %% ../../nbs/io/load.ipynb #583b263d
 @entry_point
 def load(
     path: str | os.PathLike[str] | pd.DataFrame,
@@ -50,6 +50,7 @@ def load(
     encoding: str | None = None,
     missing: str = "raise",
     allow_pickle: bool = False,
+    inputs: Sequence[str] | str | None = None,
 ) -> Trajectories:
     """Read states from a file or a DataFrame. A list may be one comma-separated string.
 
@@ -96,6 +97,9 @@ def load(
         `raise`, or `drop` to treat a step with any NaN or infinity as unobserved.
     allow_pickle
         Unpickle Python objects. That can run any code, so use it only on files you trust.
+    inputs
+        What was read on the way to each state: columns, variables with the axes of the states
+        (`NAME:trial` has one row a trial), or an NWB file's series and trial columns.
     """
     options = LoadOptions(
         variable=variable,
@@ -117,6 +121,7 @@ def load(
         encoding=encoding,
         missing=missing,
         allow_pickle=allow_pickle,
+        inputs=inputs,
     )
     check_choice("missing", missing, ["raise", "drop"])
     if isinstance(path, pd.DataFrame):
@@ -129,7 +134,7 @@ def load(
     states = map_recordings(states, lambda one: one.noting("load", **details))
     return states if "bin_width" in choices else prepare(states, bin_width=bin_width)
 
-# %% ../../nbs/io/load.ipynb #a65b15c6
+# %% ../../nbs/io/load.ipynb #86ff6275
 _TABLE = ["dims", "trial", "time", "labels", "unit_column"]
 _ARRAYS = ["dims", "trial", "time", "labels", "lengths", "mask"]
 _Read = tuple[Trajectories, dict[str, Any]]  # the states, and the choices made in reading them
@@ -147,8 +152,18 @@ def _read(path: Path, kind: Format, options: LoadOptions) -> _Read:
         return _read_variable(held, path.name, kind, options)
 
 
+def _without_inputs(contents: Contents, options: LoadOptions) -> Contents:
+    """An array that is named as an input is no candidate for the states."""
+    if options.variable is not None:
+        return contents
+    taken = set()
+    for _, variable, _ in wanted(options.inputs):
+        taken |= {*select(contents, variable), *select(contents, f"*/{variable}")}
+    return {path: entry for path, entry in contents.items() if path not in taken}
+
+
 def _read_variable(contents: Contents, file: str, kind: Format, options: LoadOptions) -> _Read:
-    variable, paths = locate(contents, options.variable, file)
+    variable, paths = locate(_without_inputs(contents, options), options.variable, file)
     choices = {"variable": variable} if variable else {}
     entry = contents[paths[0]]
     if len(paths) == 1 and entry.dtype.names:  # an array of records is a table

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Session', 'open_nwb', 'from_nwb']
 
-# %% ../../nbs/io/nwb.ipynb #24a51aeb
+# %% ../../nbs/io/nwb.ipynb #c71224c2
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import check_positive, require
-from ..core.errors import InputError
+from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
-from ..core.names import LoadOptions, choose_units, find_name, option
+from ..core.names import LoadOptions, as_names, choose_units, find_name, option
 from ..core.types import Array
 from ..data.convert import from_arrays
+from ..data.inputs import input_values, named_columns, with_inputs
 from ..data.labels import label_array
-from ..data.recording import Trajectories
+from ..data.recording import Recording, Trajectories, from_recordings, recordings
 from .files import reading
 
 # %% ../../nbs/io/nwb.ipynb #0ecc40d9
@@ -98,8 +99,8 @@ def _overlapping(starts: Array, stops: Array, spans: Array) -> Array:
         found |= (starts < stop) & (stops > start)
     return found
 
-# %% ../../nbs/io/nwb.ipynb #f0899f31
-_Cut = tuple[list[Array], list[Array]]  # for each trial: its states, and their times
+# %% ../../nbs/io/nwb.ipynb #cb771465
+_Cut = tuple[list[Array], list[Array], Array]  # for each trial: states, times, and its time zero
 
 
 def _bin_spikes(
@@ -131,14 +132,19 @@ def _bin_spikes(
             counts[_overlapping(starts, stops, gaps[gaps[:, 0] < gaps[:, 1]]), column] = np.nan
     counts[_overlapping(starts, stops, invalid)] = np.nan
     cuts = n_bins.cumsum().astype(int)[:-1]
-    return np.split(counts, cuts), np.split((steps * width).round(12), cuts)
+    return np.split(counts, cuts), np.split((steps * width).round(12), cuts), spans[:, 0]
 
-# %% ../../nbs/io/nwb.ipynb #aec07309
-def _cut_series(series: Any, kept: list[int], spans: Array | None, invalid: Array) -> _Cut:
+# %% ../../nbs/io/nwb.ipynb #ba42ef70
+def _stamps(series: Any) -> Array:
     check_memory(f"The times of {series.name}", series.data.shape[:1])
     stamps = np.asarray(series.get_timestamps()[:], dtype=float)
     if len(stamps) != len(series.data) or not (np.diff(stamps) > 0).all():
         raise InputError(f"{series.name} needs one increasing time stamp for each row of its data.")
+    return stamps
+
+
+def _cut_series(series: Any, kept: list[int], spans: Array | None, invalid: Array) -> _Cut:
+    stamps, origins = _stamps(series), np.zeros(1) if spans is None else spans[:, 0]
     edges = np.array([[0, len(stamps)]]) if spans is None else np.searchsorted(stamps, spans - 1e-9)
     shape = [np.diff(edges).sum(), *series.data.shape[1:]]
     check_memory(series.name, shape, advice="Cut it with a table of intervals.")
@@ -150,20 +156,77 @@ def _cut_series(series: Any, kept: list[int], spans: Array | None, invalid: Arra
         values = (raw if raw.ndim == 2 else raw[:, None])[:, kept] * scale + series.offset
         values[_overlapping(stamps[low:high], stamps[low:high] + 1e-9, invalid)] = np.nan
         trials.append(values)
-        times.append(stamps[low:high] - (0.0 if spans is None else spans[index, 0]))
+        times.append(stamps[low:high] - origins[index])
     if not any(map(len, trials)):
         raise InputError(f"No sample of {series.name} lies within an interval.")
-    return trials, times
+    return trials, times, origins
 
-# %% ../../nbs/io/nwb.ipynb #8623d161
-def _source(session: Session, variable: str | None) -> str:
-    wanted = f"/{variable}".casefold()
-    named = [name for name in session.sources if f"/{name}".casefold().endswith(wanted)]
-    found = session.candidates() if variable is None else named
+# %% ../../nbs/io/nwb.ipynb #e5572116
+def _resampled(series: Any, starts: Array, stops: Array) -> Array:
+    """One row for each span of time; missing before the series begins."""
+    if series.continuity == "instantaneous":
+        raise InputError(f"{series.name} lists events, which have no value at the times between.")
+    stamps = _stamps(series)
+    check_memory(series.name, series.data.shape)
+    numbers = series.data.dtype.kind in "biuf"
+    values = input_values(series.name, series.get_data_in_units() if numbers else series.data[:])
+    high = np.searchsorted(stamps, stops)
+    if not high.any():
+        raise InputError(f"{series.name} has no sample before the last state.")
+    values, latest = values.reshape(len(stamps), -1), (high - 1).clip(0)
+    held = (stops - stamps[latest]).max()
+    usual = np.median(np.diff(stamps)) if len(stamps) > 1 else 0.0
+    if numbers and series.continuity != "step" and held > 2 * usual:
+        message = f"{series.name} has gaps, through which a sample is held for up to {held:.3g} s."
+        warn("held", message, DataWarning, held)
+    if not numbers:
+        return np.where(high[:, None] > 0, values[latest], "")
+    low = np.minimum(np.searchsorted(stamps, starts), latest)
+    padded = np.vstack([values, values[-1]], dtype=float)  # an end must be a row, for reduceat
+    sums = np.add.reduceat(padded, np.column_stack([low, latest + 1]).ravel())[::2]
+    return np.where(high[:, None] > 0, sums / (latest + 1 - low)[:, None], np.nan)
+
+# %% ../../nbs/io/nwb.ipynb #8294ad11
+def _matching(session: Session, name: str | None) -> list[str]:
+    """The sources whose path is `name`, or ends with it."""
+    if name in session.sources:
+        return [name]
+    return [
+        path for path in session.sources if f"/{path}".casefold().endswith(f"/{name}".casefold())
+    ]
+
+
+def _read_inputs(
+    session: Session, one: Recording, origins: Array, width: float | None, names: list[str]
+) -> dict[str, Array]:
+    """The columns of the inputs, for states that are bins of this `width`, or else samples."""
+    now = origins[one.trial] + one.labels["time"]
+    if width:
+        starts, stops = now - 1e-9, now + width - 1e-9  # the nanosecond is for rounding
+    else:
+        follows = np.diff(one.position, prepend=one.position[0]) == 1
+        starts, stops = np.where(follows, np.roll(now, 1), now) + 1e-9, now + 1e-9
+    columns = {}
+    for name in names:
+        found = [path for path in _matching(session, name) if path != "units"]
+        if name in one.labels:
+            columns[name] = one.labels[name]
+        elif len(found) == 1:
+            columns |= named_columns(name, _resampled(session.sources[found[0]], starts, stops))
+        else:
+            raise InputError(
+                f"{session.name} has {'several inputs' if found else 'no input'} named {name!r}. "
+                f"It holds:\n{session.describe()}\nName a series, or a column of the intervals."
+            )
+    return columns
+
+# %% ../../nbs/io/nwb.ipynb #c2ca7448
+def _source(session: Session, variable: str | None, inputs: list[str]) -> str:
+    taken = [path for name in inputs for path in _matching(session, name)]
+    free = [path for path in session.candidates() if path not in taken]
+    found = free if variable is None else _matching(session, variable)
     if len(found) == 1:
         return found[0]
-    if variable in found:
-        return variable
     problem = "several sources" if found else "no source"
     example = (found or session.candidates() or ["NAME"])[0]
     raise InputError(
@@ -174,7 +237,8 @@ def _source(session: Session, variable: str | None) -> str:
 
 def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
     """The states of a session, and the choices made."""
-    variable, intervals = _source(session, options.variable), options.intervals
+    inputs = as_names(options.inputs)
+    variable, intervals = _source(session, options.variable, inputs), options.intervals
     source, spans, coords = session.sources[variable], None, {}
     if intervals is None and "trials" in session.intervals:
         intervals = "trials"
@@ -190,7 +254,7 @@ def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict
         names = source.id.data[:] if variable == "units" else np.arange((*source.data.shape, 1)[1])
         kept = choose_units(list(names), options.units, options.exclude)
         if variable != "units":
-            trials, times = _cut_series(source, kept, spans, session.invalid)
+            trials, times, origins = _cut_series(source, kept, spans, session.invalid)
         elif options.bin_width is None:
             raise InputError(
                 f"Spike times need a bin width in seconds, as in {option('bin_width', 0.05)}. "
@@ -198,6 +262,9 @@ def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict
             )
         else:
             choices["bin_width"] = width = check_positive("bin_width", options.bin_width)
-            trials, times = _bin_spikes(source, kept, spans, width, session.invalid)
+            trials, times, origins = _bin_spikes(source, kept, spans, width, session.invalid)
     coords |= {"unit": np.asarray(names)[kept], "time": (("trial", "time"), times)}
-    return from_arrays(trials, dt=options.dt, missing=options.missing, coords=coords), choices
+    (one,) = recordings(from_arrays(trials, dt=options.dt, missing=options.missing, coords=coords))
+    with reading(session.name):
+        columns = _read_inputs(session, one, origins, choices.get("bin_width"), inputs)
+    return from_recordings([with_inputs(one, columns, options.missing)]), choices
