@@ -57,7 +57,7 @@ def _level(text: str) -> float | None:
         None if text.lower() == "none" else _numbers(float, "a level such as 0.95, or none")(text)
     )
 
-# %% ../../nbs/reporting/arguments.ipynb #27db2f29
+# %% ../../nbs/reporting/arguments.ipynb #4ff246e3
 _Flags = dict[str, tuple[Any, ...]]
 READING: _Flags = {
     "variable": ("NAME", "the array to read; D/data is a struct's field, '*/x' one array a trial"),
@@ -66,6 +66,7 @@ READING: _Flags = {
     "trial": ("COLUMN", "the column that names the trial"),
     "time": ("COLUMN", "the column or variable of time stamps"),
     "labels": ("NAMES", "columns or variables to keep as labels"),
+    "inputs": ("NAMES", "columns, variables or NWB series that drove the states"),
     "units": ("NAMES", "the units to keep"),
     "exclude": ("NAMES", "the units to leave out"),
     "unit_column": ("COLUMN", "in a long table, the column that names the unit"),
