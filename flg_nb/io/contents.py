@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Contents', 'Entry', 'unreadable', 'flatten', 'select', 'families', 'describe', 'candidates', 'locate']
 
-# %% ../../nbs/io/contents.ipynb #63a78db8
+# %% ../../nbs/io/contents.ipynb #12ea6fda
 import fnmatch
 import math
 import re
@@ -20,7 +20,7 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.memory import check_memory
 from ..core.names import option
-from ..data.arrays import is_tensor, to_numpy
+from ..data.arrays import as_trials, is_tensor, to_numpy
 from .files import reading
 
 # %% ../../nbs/io/contents.ipynb #9a5e6eaa
@@ -48,7 +48,7 @@ class Entry:
 
 Contents = dict[str, Entry]
 
-# %% ../../nbs/io/contents.ipynb #92e80dec
+# %% ../../nbs/io/contents.ipynb #955f6b11
 def unreadable(reason: str) -> Entry:
     """An entry that is listed, but gives `reason` to whoever asks for it."""
 
@@ -60,10 +60,7 @@ def unreadable(reason: str) -> Entry:
 
 def flatten(value: Any, path: str = "") -> Iterator[tuple[str, Entry]]:
     """The arrays in a nest of dictionaries and lists, with their paths."""
-    if type(value).__name__ == "PackedSequence":
-        from torch.nn.utils.rnn import unpack_sequence
-
-        value = unpack_sequence(value)
+    value = as_trials(value)
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, list | tuple) and not all(np.isscalar(item) for item in value):
