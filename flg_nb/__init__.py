@@ -12,6 +12,7 @@ from .analysis.circulation import circulation_test
 from .analysis.compare import compare
 from .analysis.contributions import contributions
 from .analysis.geometry import geometry
+from .analysis.learning_curve import learning_curve
 from .analysis.planes import planes
 from .analysis.remainder import probe, remainder
 from .models.branch import branch
@@ -40,6 +41,7 @@ __all__ = [
     "contributions",
     "geometry",
     "inspect",
+    "learning_curve",
     "load",
     "pairs",
     "prepare",

@@ -119,7 +119,7 @@ class _Audit:
             verdict=like.copy(data=np.reshape(texts, like.shape)),
         )
 
-# %% ../../nbs/analysis/audit.ipynb #2b661445
+# %% ../../nbs/analysis/audit.ipynb #7b0acd90
 @entry_point
 def audit(
     data: Any,
@@ -131,6 +131,7 @@ def audit(
     epsilon: float | None = None,
     k: int = 16,
     noise: Any = "independent",
+    learner: Any = "ridge",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -163,11 +164,13 @@ def audit(
         epsilon=epsilon,
         k=k,
         noise=noise,
+        learner=learner,
         groups=groups,
         approximate=approximate,
         device=device,
         random_state=random_state,
     )
+    options, client = options.sharing(client)
     automatic = estimator is None
     names, _ = as_list("estimator", ["dense", "crossfit", "exact"] if automatic else estimator)
     estimators = [make_estimator(name, options) for name in names]

@@ -167,7 +167,7 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     with np.errstate(invalid="ignore"):
         return table.assign(_differences(table).data_vars)
 
-# %% ../../nbs/analysis/compare.ipynb #2ff67156
+# %% ../../nbs/analysis/compare.ipynb #82ebee96
 @entry_point
 def compare(
     data: Any,
@@ -179,6 +179,7 @@ def compare(
     epsilon: float | None = None,
     k: int = 16,
     noise: Any = "independent",
+    learner: Any = "ridge",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -188,6 +189,7 @@ def compare(
     confidence: float = 0.95,
     robustness: bool = True,
     device: Any = None,
+    client: Any = None,
     random_state: int = 0,
 ) -> xr.Dataset:
     """Do these systems differ, where, and can it be believed?
@@ -211,6 +213,8 @@ def compare(
         "epsilon": epsilon,
         "k": k,
         "noise": noise,
+        "learner": learner,
+        "client": client,
         "normalize": normalize,
         "metric": metric,
         "weights": weights,

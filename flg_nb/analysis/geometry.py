@@ -22,7 +22,7 @@ from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Moments, Wanted, observables, pair_moments
 from ..estimators.table import make_estimator
 
-# %% ../../nbs/analysis/geometry.ipynb #fe2f676a
+# %% ../../nbs/analysis/geometry.ipynb #c8dfe250
 @entry_point
 def geometry(
     data: Any,
@@ -34,6 +34,7 @@ def geometry(
     epsilon: float | None = None,
     k: int = 16,
     noise: Any = "independent",
+    learner: Any = "ridge",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -72,6 +73,9 @@ def geometry(
     noise
         For `"latent"`: `"independent"` (one fitted variance a unit), `"poisson"` (for counts), or
         the known variances, one for all units or one for each, in the data's own units.
+    learner
+        For `"crossfit"`: `"ridge"`, `"neural"` (slower, and tighter for nonlinear dynamics), or any
+        object with scikit-learn's `fit` and `predict`, which is copied and never changed.
     normalize
         `"rms"`, `"whiten"`, `"zscore"`, `None` (centre only), or an earlier result, whose map is
         then used.
@@ -79,7 +83,7 @@ def geometry(
         A matrix M, or its diagonal, that contracts the tensors. It never changes the kernel.
     weights
         The source measure: one weight a pair, a label's name, or a label as in `coords`. Pairs of
-        weight 0 still serve as neighbours and training data; to leave steps out, use a `mask`.
+        weight 0 train no learner, but still serve as neighbours; to leave steps out, use a `mask`.
     by
         One or more labels. Each group has its own operator and median bandwidth.
     groups
@@ -91,9 +95,10 @@ def geometry(
     confidence
         A level such as 0.95, to add `*_low` and `*_high`. This repeats the work ten times.
     device
-        A torch device for the dense kernel sums; by default NumPy is used.
+        A torch device for the dense kernel sums and the neural learner; by default the CPU.
     client
-        A `distributed.Client`, on whose workers the systems and lags of a sweep then run.
+        A `distributed.Client`, on whose workers the systems and lags of a sweep then run; or, with
+        a learner other than the ridge, its folds.
     random_state
         Seeds the subsample of the median, the folds and the approximation.
 
@@ -107,11 +112,13 @@ def geometry(
         epsilon=epsilon,
         k=k,
         noise=noise,
+        learner=learner,
         groups=groups,
         approximate=approximate,
         device=device,
         random_state=random_state,
     )
+    options, client = options.sharing(client)
     chosen = make_estimator(estimator, options)
     wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise))
     check_confidence(confidence)

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['NORMS', 'OBSERVABLES', 't_quantile', 'check_confidence', 'Jackknife']
 
-# %% ../../nbs/analysis/intervals.ipynb #8ed4b5ad
-from collections.abc import Iterator
+# %% ../../nbs/analysis/intervals.ipynb #83562ad1
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -38,8 +38,9 @@ def t_quantile(confidence: float, freedom: Any) -> Any:
 
     return stdtrit(freedom, (1 + confidence) / 2)
 
-# %% ../../nbs/analysis/intervals.ipynb #275e682c
+# %% ../../nbs/analysis/intervals.ipynb #8abecaea
 _TRACES = ("transport", "spread", "coherent", "pair_transport", "inflation")
+_ESTIMATED = ("transport", "spread", "coherent", "fraction")
 _FRACTIONS = ("fraction", "fraction_floor")
 NORMS = {  # each norm, the Frobenius norm that measures its bias, and its share of that bias
     "circulation": ("circulation", 1.0),
@@ -59,6 +60,7 @@ class _Replicates:
     without: list[Row]
     share: Array  # of the states, in each part
     t: float
+    anchors: Sequence[Row]
 
     def _others(self, name: str) -> Array:
         return np.array([row[name] for row in self.without])
@@ -78,16 +80,23 @@ class _Replicates:
         if name in NORMS:
             return self._norm_limits(name)
         value, others = self.full[name], self._others(name)
-        if name in _TRACES and not signed and value > 0 and others.min() > 0:
+        reached = []
+        if name in _ESTIMATED and value != self.full.get(f"pair_{name}"):
+            reached = [row[name] for row in self.anchors]
+        if name in _TRACES and not signed and min(value, others.min(), *reached) > 0:
             centre, error = _jackknife(np.log(value), np.log(others), self.share)
-            return np.exp(centre - self.t * error), np.exp(centre + self.t * error)
+            centres, factor = [np.exp(centre), *reached], np.exp(self.t * error)
+            return min(centres) / factor, max(centres) * factor
         centre, error = _jackknife(value, others, self.share)
-        low, high = centre - self.t * error, centre + self.t * error
+        low, high = (
+            min([centre, *reached]) - self.t * error,
+            max([centre, *reached]) + self.t * error,
+        )
         lowest = -np.inf if signed else 0
         highest = 1 if name in _FRACTIONS else np.inf
         return np.maximum(low, lowest), np.minimum(high, highest)
 
-# %% ../../nbs/analysis/intervals.ipynb #8d4607e0
+# %% ../../nbs/analysis/intervals.ipynb #32879846
 def check_confidence(confidence: Any) -> None:
     """Require a level between 0 and 1, or None."""
     if confidence is not None and check_positive("confidence", confidence) >= 1:
@@ -126,7 +135,7 @@ class Jackknife:
         except InputError:
             return []
 
-    def _refitted(self, estimator: Estimator) -> list[Estimator]:
+    def refitted(self, estimator: Estimator) -> list[Estimator]:
         """The estimator without each part, if it fits anything to a whole system."""
         if estimator.name not in self._refits:
             self._refits[estimator.name] = [
@@ -135,18 +144,35 @@ class Jackknife:
             ]
         return self._refits[estimator.name]
 
-    @collect_warnings(discard=True)
-    def _without_each(
-        self, pairs: PairSet, estimator: Estimator, results: list[Moments]
-    ) -> list[list[Row]]:
-        """For each part, the observables of each result without it; none if no pairs remain."""
+    def _shares(self) -> Array:
+        return np.bincount(self._parts.part) / len(self._parts.part)
+
+    def _quantile(self, pairs: PairSet) -> float:
+        n_parts = len(np.unique(self._parts.part[pairs.source]))
+        return t_quantile(self.confidence or 0, n_parts - 1)
+
+    def masks(self, pairs: PairSet) -> list[Array]:
+        """The pairs that remain without each part; none, with a warning, if one part has all."""
         source, successor = self._parts.part[pairs.source], self._parts.part[pairs.successor]
         masks = [(source != j) & (successor != j) for j in range(len(self._maps))]
-        if not masks or not all(pairs.rho[kept].any() for kept in masks):
-            return []
+        if masks and all(pairs.rho[kept].any() for kept in masks):
+            return masks
+        message = "Some pairs all lie in one trial, group or block, so they have no interval."
+        warn("interval", message, SupportWarning)
+        return []
+
+    def margin(self, pairs: PairSet, value: float, without: Array) -> float:
+        """The half-width of an interval for any statistic, from its values on the `masks`."""
+        return self._quantile(pairs) * _jackknife(value, without, self._shares())[1]
+
+    @collect_warnings(discard=True)
+    def _without_each(
+        self, pairs: PairSet, masks: list[Array], estimator: Estimator, results: list[Moments]
+    ) -> list[list[Row]]:
+        """For each part, the observables of each result without it."""
         rows: list[list[Row]] = []
         with progress(len(masks), "intervals") as bar:
-            refitted = self._refitted(estimator)
+            refitted = self.refitted(estimator)
             for kept, normalization, refit in zip(masks, self._maps, refitted, strict=True):
                 rest = replace(pairs.subset(kept), normalization=normalization)
                 raw = pair_moments(rest)
@@ -161,20 +187,23 @@ class Jackknife:
         """`<name>_low` and `<name>_high` for each result; NaN if the pairs lie in one part."""
         if self.confidence is None:
             return [{}] * len(results)
-        without = self._without_each(pairs, estimator, results)
-        if not without:
-            message = "Some pairs all lie in one trial, group or block, so they have no interval."
-            warn("interval", message, SupportWarning)
+        masks = self.masks(pairs)
+        if not masks:
             names = [f"{name}_{end}" for name in OBSERVABLES for end in ("low", "high")]
             return [dict.fromkeys(names, np.nan)] * len(results)
-        part = self._parts.part
-        share = np.bincount(part) / len(part)
-        t = t_quantile(self.confidence, len(np.unique(part[pairs.source])) - 1)
-        found = []
+        without, found = self._without_each(pairs, masks, estimator, results), []
         for index, moments in enumerate(results):
             value = scalars(moments, raw, pairs.tau, pairs.root)
-            centre = scalars(estimator.interval_centre(moments, raw), raw, pairs.tau, pairs.root)
-            replicates = _Replicates(centre, [rows[index] for rows in without], share, t)
+            anchors = [
+                scalars(m, raw, pairs.tau, pairs.root) for m in estimator.anchors(moments, raw)
+            ]
+            replicates = _Replicates(
+                full=anchors[0] if anchors else value,
+                without=[rows[index] for rows in without],
+                share=self._shares(),
+                t=self._quantile(pairs),
+                anchors=anchors,
+            )
             ends = {}
             for name in OBSERVABLES:
                 signed = estimator.signed and name in ("coherent", "fraction")

@@ -23,7 +23,7 @@ from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Wanted, pair_moments, ratio
 from ..estimators.table import make_estimator
 
-# %% ../../nbs/analysis/remainder.ipynb #09baaeb7
+# %% ../../nbs/analysis/remainder.ipynb #24807b8e
 def _candidates(name: str | None, options: Options) -> list[Estimator]:
     """The named estimator, or those that give a drift to trust, the best first."""
     names = ["exact", "crossfit"]
@@ -49,6 +49,7 @@ def remainder(
     *,
     lag: int | Sequence[int] = 1,
     estimator: str | None = None,
+    learner: Any = "ridge",
     normalize: Any = "rms",
     by: str | Sequence[str] | None = None,
     groups: str | None = None,
@@ -59,13 +60,14 @@ def remainder(
     `estimator` is `"exact"` or `"crossfit"`; by default exact if the data were branched. The other
     options are those of `geometry`.
     """
-    candidates = _candidates(estimator, Options(groups=groups, random_state=random_state))
+    options = Options(learner=learner, groups=groups, random_state=random_state)
+    candidates = _candidates(estimator, options)
 
     def compute(pairs: PairSet) -> xr.Dataset:
         _, rest, used = _steps(pairs, candidates)
         return xr.Dataset({"remainder": (("pair", "unit"), rest)}, {"estimator": used})
 
-    settings = {"groups": groups, "random_state": random_state}
+    settings = {"learner": options.learner_name, "groups": groups, "random_state": random_state}
     cells = Cells(data, lag=lag, normalize=normalize, by=by)
     result = cells.run(compute, settings=settings)
     return result["remainder"].assign_attrs(result.attrs, long_name="centred remainder")
@@ -131,7 +133,7 @@ def _scores(predicted: Array, target: Array) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"feature": np.arange(target.shape[1])})
 
-# %% ../../nbs/analysis/remainder.ipynb #303f49d8
+# %% ../../nbs/analysis/remainder.ipynb #1d695b1f
 @entry_point
 def probe(
     data: Any,
@@ -139,6 +141,7 @@ def probe(
     *,
     lag: int | Sequence[int] = 1,
     estimator: str | None = None,
+    learner: Any = "ridge",
     normalize: Any = "rms",
     by: str | Sequence[str] | None = None,
     groups: str | None = None,
@@ -151,7 +154,8 @@ def probe(
     `remainder`. Returns `r_squared`, `accuracy` and `joint_accuracy` on `signal` (`total`,
     `remainder`); a feature that never varies gives NaN.
     """
-    candidates = _candidates(estimator, Options(groups=groups, random_state=random_state))
+    options = Options(learner=learner, groups=groups, random_state=random_state)
+    candidates = _candidates(estimator, options)
 
     def compute(pairs: PairSet) -> xr.Dataset:
         values = _targets(pairs, target)
@@ -166,6 +170,6 @@ def probe(
             signal=["total", "remainder"], estimator=used
         )
 
-    settings = {"groups": groups, "random_state": random_state}
+    settings = {"learner": options.learner_name, "groups": groups, "random_state": random_state}
     cells = Cells(data, lag=lag, normalize=normalize, by=by)
     return cells.run(compute, settings=settings, names=_NAMES)

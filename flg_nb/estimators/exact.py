@@ -94,7 +94,7 @@ def exact_moments(pairs: PairSet, wanted: Wanted) -> Moments:
         add_standard_errors(out, errors)
     return out
 
-# %% ../../nbs/estimators/exact.ipynb #5543913c
+# %% ../../nbs/estimators/exact.ipynb #d71aff4f
 class Exact(Estimator):
     """Conditional moments from the successors that `branch` enumerated."""
 
@@ -109,8 +109,21 @@ class Exact(Estimator):
         return pairs.lag in pairs.recording.branches
 
     def findings(self, row: Row, pairs: PairSet) -> list[str]:
-        claim = "that share of the motion follows from the state"
-        return against_floor(row, subject="Exact F", claim=claim)
+        branches = pairs.recording.branches[pairs.lag]
+        known = pairs.rho @ (np.bincount(branches.source)[pairs.source] == 1)
+        if known:
+            claim = (
+                "that share is foreseen by the full state together with the next input, which was "
+                f"taken as known in {known:.0%} of the pairs. explain tells the two apart"
+            )
+        elif pairs.lag > 1:
+            claim = "that share is foreseen by the full state and any inputs that were not branched"
+        else:
+            claim = "that share of the motion follows from the state, over all the next inputs"
+        lines = against_floor(row, subject="Exact F", claim=claim)
+        if known and claim not in "".join(lines):
+            lines.append(f"It takes the next input as known in {known:.0%} of the pairs.")
+        return lines
 
     @staticmethod
     def methods(result: xr.Dataset, settings: Mapping[str, Any]) -> list[str]:

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Partition', 'contiguous', 'partition', 'Folds', 'make_folds', 'Piece', 'map_pieces']
 
-# %% ../../nbs/estimators/folds.ipynb #e8e3cee8
+# %% ../../nbs/estimators/folds.ipynb #d3a94fe3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +77,7 @@ def partition(
     count = min(most, len(sizes))
     return Partition((np.argsort(order) % count)[cluster], count)
 
-# %% ../../nbs/estimators/folds.ipynb #b7d9541c
+# %% ../../nbs/estimators/folds.ipynb #2e05cc4c
 @dataclass(frozen=True)
 class Folds:
     """The parts of some pairs, and the sets of parts that are held out together."""
@@ -95,9 +95,32 @@ class Folds:
             fold[np.isin(self.part, list(parts))] = index
         return fold
 
+    def rows_of(self, parts: frozenset[int]) -> Array:
+        """The pairs of these parts that may be learnt from."""
+        return np.flatnonzero(np.isin(self.training, list(parts)))
+
+    def training_rows(self, without: frozenset[int]) -> Array:
+        """The pairs of all other parts that may be learnt from."""
+        return self.rows_of(frozenset().union(*self.folds) - without)
+
+    def validation_parts(self) -> list[frozenset[int]]:
+        """For each fold, one part outside it."""
+        count = sum(map(len, self.folds))
+        return [frozenset({(max(fold) + 1) % count}) for fold in self.folds]
+
 
 def make_folds(pairs: PairSet, groups: str | None, random_state: int) -> Folds:
-    """The folds and teams of these pairs."""
+    """The folds of these pairs. One of weight 0 goes with the pair before it, and never trains."""
+    counted = pairs.rho > 0
+    if counted.all():
+        return _deal(pairs, groups, random_state)
+    folds = _deal(pairs.subset(counted), groups, random_state)
+    before = (counted.cumsum() - 1).clip(0)
+    training = np.where(counted, folds.training[before], -1)
+    return replace(folds, part=folds.part[before], training=training)
+
+
+def _deal(pairs: PairSet, groups: str | None, random_state: int) -> Folds:
     cut = partition(
         pairs.recording, pairs.source, groups, 10, random_state, least_size=2 * pairs.lag + 2
     )

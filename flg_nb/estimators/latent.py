@@ -154,7 +154,7 @@ def _normalized(signal: Signal, observed: Normalization, normalize: Any) -> tupl
     covariance = (signal.loadings.T * signal.score_variance) @ signal.loadings
     return signal.loadings @ inverse_root(covariance)[0], np.nan
 
-# %% ../../nbs/estimators/latent.ipynb #3e3bb1f3
+# %% ../../nbs/estimators/latent.ipynb #97f3a0f9
 @dataclass(frozen=True)
 class Latent(Estimator):
     """The moments of a low-dimensional signal under white measurement noise."""
@@ -217,10 +217,10 @@ class Latent(Estimator):
     def replicate(
         self, rest: PairSet, raw: Moments, results: list[Moments], kept: Array
     ) -> list[Moments]:
-        return [self.interval_centre(self.moments(rest, raw, Wanted()), raw)] * len(results)
+        return self.anchors(self.moments(rest, raw, Wanted()), raw)[:1] * len(results)
 
-    def interval_centre(self, moments: Moments, raw: Moments) -> Moments:
-        return moments.unclipped or moments
+    def anchors(self, moments: Moments, raw: Moments) -> list[Moments]:
+        return [moments.unclipped or moments, moments]
 
     def on_control(self, control: PairSet, results: list[Moments]) -> list[Moments]:
         return [_undecided(control.n_units, Wanted())] * len(results)  # its noise is not white

@@ -21,7 +21,7 @@ from ..data.recording import Recording
 from .kernel.engine import engine_for
 from .schema import Moments, Wanted, pair_moments
 
-# %% ../../nbs/estimators/protocol.ipynb #97c0ad79
+# %% ../../nbs/estimators/protocol.ipynb #7c694ce7
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The options of `geometry` that say how to estimate."""
@@ -30,15 +30,24 @@ class Options:
     epsilon: float | None = None
     k: int = 16
     noise: Any = "independent"
+    learner: Any = "ridge"
     groups: str | None = None
     approximate: bool | str = "auto"
     device: Any = None
     random_state: int = 0
+    client: Any = None  # set only if a learner's folds are to run on it
 
     def __post_init__(self) -> None:
         check_choice("approximate", self.approximate, ["auto", True, False])
         if isinstance(self.noise, str):
             check_choice("noise", self.noise, ["independent", "poisson"])
+        if isinstance(self.learner, str):
+            check_choice("learner", self.learner, ["ridge", "neural"])
+        elif isinstance(self.learner, type) or not {"fit", "predict"} <= set(dir(self.learner)):
+            raise InputError(
+                'learner must be "ridge", "neural", or an instance with the methods fit and '
+                f"predict, not {self.learner!r}."
+            )
         check_count("k", self.k)
         check_count("random_state", self.random_state, 0)
         if self.bandwidth is not None and self.epsilon is not None:
@@ -56,11 +65,22 @@ class Options:
         values, swept = as_list("bandwidth", 1.0 if self.bandwidth is None else self.bandwidth)
         return [check_positive("bandwidth", value) for value in values], swept
 
+    @property
+    def learner_name(self) -> str:
+        return self.learner if isinstance(self.learner, str) else type(self.learner).__name__
+
+    def sharing(self, client: Any) -> tuple["Options", Any]:
+        """Give a Dask `client` to a slow learner's folds, or else hand it back for the cells."""
+        if client is not None and not hasattr(client, "gather"):
+            raise InputError(f"client must be a distributed.Client, not a {type(client).__name__}.")
+        return (self, client) if self.learner == "ridge" else (replace(self, client=client), None)
+
     def recorded(self) -> dict[str, Any]:
         """The options that a result does not hold as coordinates."""
-        return {name: value for name, value in vars(self).items() if name != "bandwidth"}
+        names = [name for name in vars(self) if name not in ("bandwidth", "client")]
+        return {name: getattr(self, name) for name in names} | {"learner": self.learner_name}
 
-# %% ../../nbs/estimators/protocol.ipynb #b610c04d
+# %% ../../nbs/estimators/protocol.ipynb #82c2ca24
 Row = Mapping[str, float]  # the scalars of one estimate, under the names of a result
 
 
@@ -103,9 +123,12 @@ class Estimator:
         """`results` again, from `rest`: those of their pairs where `kept` is true."""
         return self.at_bandwidths(rest, raw, Wanted())
 
-    def interval_centre(self, moments: Moments, raw: Moments) -> Moments:
-        """The estimate around which the replicates scatter."""
-        return moments
+    def anchors(self, moments: Moments, raw: Moments) -> list[Moments]:
+        """Estimates that the intervals must reach, each with the whole margin of error.
+
+        The replicates scatter around the first. With none, the plain jackknife interval is used.
+        """
+        return []
 
     def on_control(self, control: PairSet, results: list[Moments]) -> list[Moments]:
         """What it should find in frozen or shuffled pairs: their own total, and F at its floor."""

@@ -138,7 +138,7 @@ def pair_moments(pairs: PairSet, tensors: bool = False) -> Moments:
     floor = ratio(pairs.inner(means[0])[0] + reverting, energy)
     return Moments(energy, flow, second=np.asarray(second) if tensors else None, floor=floor)
 
-# %% ../../nbs/estimators/schema.ipynb #455dee98
+# %% ../../nbs/estimators/schema.ipynb #02cd31b7
 LONG_NAMES = {
     "transport": "total transport, tr G",
     "spread": "conditional spread, tr C",
@@ -159,6 +159,7 @@ LONG_NAMES = {
     "self_mass": "mean weight of a source on its own pair",
     "exact_rows": "kernel rows computed exactly; n_pairs unless approximated",
     "training_fraction": "F on the pairs that the predictor was fitted to",
+    "error_dependence": "rank correlation of held-out error with distance from the mean",
     "n_folds": "number of folds",
     "fold_gap": "pairs kept out of training at each end of a block; 0 for whole trials",
     "latent_rank": "dimensions of the signal",

@@ -91,7 +91,7 @@ PREPARING: _Flags = {
     "events": ("LABELS", "event times that cut each trial, for --by epoch"),
 }
 
-# %% ../../nbs/reporting/arguments.ipynb #e34471f1
+# %% ../../nbs/reporting/arguments.ipynb #bba73c9e
 ANALYSING: _Flags = {
     "lag": ("N", "steps from source to successor (default 1)", _numbers(int, "1, or 1,2,4")),
     "by": ("LABELS", "analyse each value of these labels apart", _names),
@@ -105,6 +105,7 @@ ANALYSING: _Flags = {
     "epsilon": ("E", "the kernel's epsilon itself, in place of --bandwidth", float),
     "k": ("K", "neighbours for knn (default 16)", int),
     "noise": ("KIND", "independent (default), poisson, or variances as in 0.5 or 1,2,1", _noise),
+    "learner": ("NAME", "for crossfit: ridge (default), or neural for nonlinear dynamics"),
     "normalize": (
         "NAME",
         "rms (default), whiten, zscore or none",
@@ -118,7 +119,7 @@ ANALYSING: _Flags = {
         "dense estimator in linear time: auto (default), yes or no",
         _words(auto="auto", yes=True, no=False),
     ),
-    "device": ("NAME", "a torch device for the kernel sums"),
+    "device": ("NAME", "a torch device for the kernel sums and the neural learner"),
     "random_state": ("SEED", "seeds subsamples, folds and tests (default 0)", int),
 }
 KEEPING: _Flags = {

@@ -19,7 +19,7 @@ from ..folds import Piece, map_pieces
 from ..kernel.engine import Engine
 from ..kernel.tiles import Exponent
 
-# %% ../../../nbs/estimators/learners/ridge.ipynb #16a02f0d
+# %% ../../../nbs/estimators/learners/ridge.ipynb #2e7f4e3a
 class Features:
     """1, the linear features and, if `epsilon` is given, a Gaussian around each landmark.
 
@@ -67,9 +67,10 @@ class RidgePredictor:
     coefficients: Array
 
     def __call__(self, x: Array) -> Array:
-        return self.alpha * (x - self.features.origin) + self.features(x) @ self.coefficients
+        state = (x - self.features.origin)[:, : self.coefficients.shape[1]]
+        return self.alpha * state + self.features(x) @ self.coefficients
 
-# %% ../../../nbs/estimators/learners/ridge.ipynb #72da456e
+# %% ../../../nbs/estimators/learners/ridge.ipynb #99da25e9
 class _Sums(NamedTuple):
     """Sums over pairs of the products of the features φ, the source x and the displacement D."""
 
@@ -85,7 +86,8 @@ def _sums_by_part(pairs: PairSet, part: Array, features: Features, sketch: Array
     """The sums of each part, along a first axis."""
 
     def work(piece: Piece) -> tuple[int, _Sums]:
-        phi, x, dx = features(piece.x), piece.x - features.origin, piece.dx
+        phi, dx = features(piece.x), piece.dx
+        x = (piece.x - features.origin)[:, : pairs.n_units]  # inputs may follow the state
         if sketch is not None:
             x, dx = x @ sketch, dx @ sketch
         traces = np.vdot(dx, dx), np.vdot(dx, x), np.vdot(x, x)

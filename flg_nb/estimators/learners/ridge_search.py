@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['Setting', 'RidgeFits', 'fit_ridges']
 
-# %% ../../../nbs/estimators/learners/ridge_search.ipynb #9796d82c
-from collections.abc import Callable
+# %% ../../../nbs/estimators/learners/ridge_search.ipynb #8096751a
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from ...core.types import Array
 from ...data.pairs import PairSet
-from ..folds import Folds
+from ..folds import Folds, Piece
 from .ridge import Features, Ridge, RidgePredictor
 from ..schema import ratio
 
@@ -112,7 +113,7 @@ class _Search:
             chosen.append(_choose(partial(self._loss, hidden)))
         return chosen
 
-# %% ../../../nbs/estimators/learners/ridge_search.ipynb #505dc427
+# %% ../../../nbs/estimators/learners/ridge_search.ipynb #5927d8b1
 @dataclass(frozen=True)
 class RidgeFits:
     """What the ridge learnt without each fold."""
@@ -120,18 +121,28 @@ class RidgeFits:
     predictors: list[RidgePredictor]
     settings: list[Setting]
     training_error: float  # the share of the energy left on the pairs they were fitted to
+    inner: dict[int, RidgePredictor]  # fitted without some more parts, if that was asked for
+
+    def predict(self, piece: Piece) -> Array:
+        """The held-out predictions for a piece whose `part` is its fold."""
+        return self.predictors[piece.part](piece.x)
 
 
-def fit_ridges(pairs: PairSet, folds: Folds, random_state: int) -> RidgeFits:
+def fit_ridges(
+    pairs: PairSet, folds: Folds, random_state: int, also_without: Sequence[frozenset[int]] = ()
+) -> RidgeFits:
     """Choose and fit a predictor for each fold."""
     search = _Search(pairs, folds, random_state)
     settings = search.settings()
-    predictors, left, energy = {}, 0.0, 0.0
+    predictors, inner, left, energy = {}, {}, 0.0, 0.0
     for width in dict.fromkeys(setting.width for setting in settings):  # one pass a width
         ridge = search.ridge(width, small=False)
-        for fold, setting in zip(folds.folds, settings, strict=True):
+        for index, (fold, setting) in enumerate(zip(folds.folds, settings, strict=True)):
             if setting.width == width:
                 predictors[fold] = search.fit(ridge, fold, setting)
                 left += ridge.error(predictors[fold], ridge.parts - fold)
                 energy += ridge.energy(ridge.parts - fold)
-    return RidgeFits([predictors[fold] for fold in folds.folds], settings, ratio(left, energy))
+                if also_without:
+                    inner[index] = search.fit(ridge, fold | also_without[index], setting)
+    in_order = [predictors[fold] for fold in folds.folds]
+    return RidgeFits(in_order, settings, ratio(left, energy), inner)
