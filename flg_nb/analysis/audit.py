@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/analysis/audit.ipynb #638b60b4
+# %% ../../nbs/analysis/audit.ipynb #63051bf7
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from .cells import Cells
-from .circulation import TEST_NAMES, reversal_p_value
+from .circulation import TEST_NAMES, residual_p_value, reversal_p_value
 from .geometry import measure, with_sources
 from .intervals import Jackknife, check_confidence
 from .results import along
@@ -22,6 +22,7 @@ from .verdict import MUCH_NOISE, filter_notice, verdict
 from ..core.checks import as_list, entry_point
 from ..core.errors import about, collect_warnings
 from ..data.pairs import PairSet
+from ..estimators.independence import FEWEST, parts_notice
 from ..estimators.kernel.bandwidth import subsample
 from ..estimators.latent import Latent
 from ..estimators.protocol import Estimator, Options, Row
@@ -69,7 +70,7 @@ def _row(part: xr.Dataset, index: tuple[int, ...]) -> Row:
     dims = part["transport"].dims
     return {str(name): float(v.values[index]) for name, v in part.items() if v.dims == dims}
 
-# %% ../../nbs/analysis/audit.ipynb #3d4c0c76
+# %% ../../nbs/analysis/audit.ipynb #ced8841c
 @dataclass(frozen=True)
 class _Audit:
     """The audit of one system's cells."""
@@ -97,7 +98,10 @@ class _Audit:
             part, results = measure(pairs, estimator, self.wanted, self.jackknife)
             parts.append(part.assign(_references(pairs, estimator, results, part["transport"])))
         signal, options = self._signal(pairs), self.denoiser.options
-        p_value, n_parts = reversal_p_value(pairs, options.groups, options.random_state)
+        groups, seed = options.groups, options.random_state
+        p_value, n_parts = reversal_p_value(pairs, groups, seed)
+        residual_p = residual_p_value(pairs, groups, seed) if p_value < 0.05 else None
+        notices = [*self.notices, *parts_notice(pairs, groups, seed)]
 
         like, texts = parts[0]["transport"], []
         for index in np.ndindex(like.shape):
@@ -105,8 +109,9 @@ class _Audit:
                 [(one, _row(part, index)) for one, part in zip(used, parts, strict=True)],
                 pairs,
                 signal=(self.denoiser, signal),
-                p_value=p_value if n_parts >= 6 else None,
-                notices=self.notices,
+                p_value=p_value if n_parts >= FEWEST else None,
+                residual_p=residual_p,
+                notices=notices,
             )
             texts.append(text)
         result = along(parts, "estimator", [estimator.name for estimator in used])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NORMS', 'OBSERVABLES', 't_quantile', 'check_confidence', 'Jackknife']
 
-# %% ../../nbs/analysis/intervals.ipynb #83562ad1
+# %% ../../nbs/analysis/intervals.ipynb #b8996c81
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from ..core.types import Array
 from ..data.normalize import Normalization, fit_normalization
 from ..data.pairs import PairSet
 from ..data.recording import Recording
-from ..estimators.folds import Partition, partition
+from ..estimators.independence import Partition, doubt_memory, partition
 from ..estimators.protocol import Estimator, Options, Row
 from ..estimators.schema import Moments, pair_moments, scalars
 
@@ -96,7 +96,7 @@ class _Replicates:
         highest = 1 if name in _FRACTIONS else np.inf
         return np.maximum(low, lowest), np.minimum(high, highest)
 
-# %% ../../nbs/analysis/intervals.ipynb #32879846
+# %% ../../nbs/analysis/intervals.ipynb #c90b088a
 def check_confidence(confidence: Any) -> None:
     """Require a level between 0 and 1, or None."""
     if confidence is not None and check_positive("confidence", confidence) >= 1:
@@ -156,6 +156,7 @@ class Jackknife:
         source, successor = self._parts.part[pairs.source], self._parts.part[pairs.successor]
         masks = [(source != j) & (successor != j) for j in range(len(self._maps))]
         if masks and all(pairs.rho[kept].any() for kept in masks):
+            doubt_memory(pairs, self._parts)
             return masks
         message = "Some pairs all lie in one trial, group or block, so they have no interval."
         warn("interval", message, SupportWarning)

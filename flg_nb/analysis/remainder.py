@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['remainder', 'probe']
 
-# %% ../../nbs/analysis/remainder.ipynb #51bd6044
+# %% ../../nbs/analysis/remainder.ipynb #f6e83eb4
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import as_numbers
 from ..data.pairs import PairSet
-from ..estimators.folds import partition
+from ..estimators.independence import partition
 from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Wanted, pair_moments, ratio
 from ..estimators.table import make_estimator

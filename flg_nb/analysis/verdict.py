@@ -16,13 +16,25 @@ from ..data.recording import Recording
 from ..estimators.kernel.family import smoothing_effect
 from ..estimators.protocol import Estimator, Row, with_interval
 
-# %% ../../nbs/analysis/verdict.ipynb #4adadd74
-def _circulation(p_value: float | None) -> str:
+# %% ../../nbs/analysis/verdict.ipynb #46185215
+def _circulation(p_value: float | None, residual_p: float | None) -> str:
     if p_value is None:
         return "There are too few independent trials, groups or blocks to test for circulation."
-    if p_value < 0.05:
-        return f"The states circulate (p = {p_value:.2g}), by rotation or a drifting mean."
-    return f"There is no evidence of circulation (p = {p_value:.2g})."
+    if p_value >= 0.05:
+        return f"There is no evidence of circulation (p = {p_value:.2g})."
+    found = f"The states circulate (p = {p_value:.2g})"
+    if residual_p is None:
+        return f"{found}, by rotation, a drifting mean, or delays or filters that differ by unit."
+    if residual_p >= 0.05:
+        return (
+            f"{found}, but there is no evidence that single trials do around their mean time "
+            f"course (p = {residual_p:.2g}). An evoked sequence or a drifting mean would give this."
+        )
+    return (
+        f"{found}, and so do single trials around their mean time course (p = {residual_p:.2g}): "
+        "by rotation, by conditions or timing that differ between trials, or by delays or filters "
+        "that differ by unit."
+    )
 
 
 Estimate = tuple[Estimator, Row]
@@ -66,11 +78,13 @@ def verdict(
     *,
     signal: Estimate,
     p_value: float | None,
+    residual_p: float | None = None,
     notices: Sequence[str] = (),
 ) -> str:
-    """One sentence a line. `signal` is the latent estimate; `p_value` is None if untestable."""
+    """One sentence a line. `signal` is the latent estimate; a p is None if untestable."""
     smoothed = [row for estimator, row in estimates if estimator.smooths]
     effect = [smoothing_effect(row["transport"], row["pair_transport"]) for row in smoothed[:1]]
     if signal[1]["pair_transport"] == 0:
         return "\n".join(effect or ["The states do not move."])
-    return "\n".join([*_motion(estimates, signal, pairs), *notices, _circulation(p_value), *effect])
+    circulation = _circulation(p_value, residual_p)
+    return "\n".join([*_motion(estimates, signal, pairs), *notices, circulation, *effect])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare']
 
-# %% ../../nbs/data/prepare.ipynb #9a5ebb5a
+# %% ../../nbs/data/prepare.ipynb #3a6b2974
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,7 @@ from ..core.types import Array
 from . import timing
 from .arrays import Store, block_slices
 from .labels import factorize
+from .overlap import instants
 from .recording import STRETCH, Recording, Trajectories, map_recordings
 from .timing import Span
 from .trajectories import trajectories
@@ -108,9 +109,10 @@ def _reduce(recording: Recording, count: int) -> Recording:
     reduced = _mapped(recording, lambda block: (block - center) @ axes, names)
     return reduced.noting("components", count=int(count), variance_kept=kept)
 
-# %% ../../nbs/data/prepare.ipynb #51089b69
+# %% ../../nbs/data/prepare.ipynb #2bae5141
 _Step = tuple[Callable[[Recording, Any], Recording], Any]  # a function and its setting
 _ONLY_LABEL = (timing.align_to, timing.label_windows, timing.label_events)
+_HIDE_COPIES = (timing.bin_steps, _smooth, _subtract_mean, _reduce)
 
 
 def _apply(recording: Recording, steps: list[_Step]) -> Recording:
@@ -123,6 +125,8 @@ def _apply(recording: Recording, steps: list[_Step]) -> Recording:
             lost = "Preparing the states drops their enumerated successors, and so the exact law."
             warn("branches", lost, DataWarning)
             recording = replace(recording, branches={}).noting("drop_branches")
+        if step in _HIDE_COPIES:
+            recording = replace(recording, instant=instants(recording))
         recording = step(recording, setting)
     return recording
 

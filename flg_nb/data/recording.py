@@ -70,7 +70,7 @@ class Inputs:
         """The inputs of just these rows."""
         return Inputs({name: values[rows] for name, values in self.columns.items()})
 
-# %% ../../nbs/data/recording.ipynb #fb021e47
+# %% ../../nbs/data/recording.ipynb #935697ed
 @dataclass(frozen=True, eq=False)
 class Recording:
     """The observed states of one system. Arrays have one entry a state unless noted."""
@@ -91,6 +91,7 @@ class Recording:
     inputs: Inputs | None = None
     inputs_given: bool = False  # by the user, and not just kept by `record`
     pair: Array | None = None  # of explicit pairs: the index of each state's pair as given
+    instant: Array | None = None  # place on a common clock, if `prepare` found trials to overlap
 
     def per_state(self, name: str, spec: Any) -> Array:
         """A label, given as in `coords`, as one value a state."""

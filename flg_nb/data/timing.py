@@ -71,7 +71,7 @@ def _within(recording: Recording, name: str, span: Any) -> tuple[Array, list[flo
         )
     return inside, [None if np.isinf(end) else end for end in (start, stop)]
 
-# %% ../../nbs/data/timing.ipynb #5153282f
+# %% ../../nbs/data/timing.ipynb #b34aa0e7
 def keep_rows(recording: Recording, rows: Array) -> Recording:
     """The recording of just these states, each in its place."""
     return replace(
@@ -82,6 +82,7 @@ def keep_rows(recording: Recording, rows: Array) -> Recording:
         position=recording.position[rows],
         labels={name: values[rows] for name, values in recording.labels.items()},
         inputs=recording.inputs and recording.inputs.keep(rows),
+        instant=None if recording.instant is None else recording.instant[rows],
     )
 
 

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #e61696af
+# %% ../../nbs/data/trajectories.ipynb #7f42d4eb
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,8 @@ from .arrays import Store, as_numbers, is_list
 from .convert import from_arrays, make_recording, refuse_padding
 from .inputs import attach, by_name
 from .labels import factorize, in_order, label_array
-from .recording import STRETCH, Trajectories, from_recordings, stack
+from .overlap import state_hashes
+from .recording import STRETCH, Recording, Trajectories, from_recordings, stack
 from .tables import from_frame
 
 # %% ../../nbs/data/trajectories.ipynb #a4600c4a
@@ -93,34 +94,61 @@ def trajectories(
         stored = as_names(data.dims)
     return attach(states, inputs, stored, missing)
 
-# %% ../../nbs/data/trajectories.ipynb #f8501f5a
-def _time_order(x: Array, y: Array, labelled: bool) -> Array | None:
-    """Each pair's place along the chains of successors, if the pairs were evidently shuffled."""
-    sources = pd.Index(pd.util.hash_pandas_object(pd.DataFrame(x), index=False))
-    successors = pd.Index(pd.util.hash_pandas_object(pd.DataFrame(y), index=False))
-    if not (sources.is_unique and successors.is_unique):
+# %% ../../nbs/data/trajectories.ipynb #b488fd05
+class _Chains(NamedTuple):
+    """Different pairs, and how they follow each other."""
+
+    following: Array  # the pair that starts where this one ends, or -1
+    original: Array  # for each pair as given: which of the different ones it is
+
+    def jumps(self) -> Array:
+        """How far along the list each pair's follower is; nothing if too few have one to tell."""
+        jumps = np.abs(self.following - np.arange(len(self.following)))[self.following >= 0]
+        return jumps if 20 * len(jumps) >= len(self.following) else jumps[:0]
+
+
+def _chains(x: Array, y: Array) -> _Chains | None:
+    """None for discrete states, which repeat by chance: they fork, or a few recur all the time."""
+    hashes = pd.DataFrame({"x": state_hashes(Store(x)), "y": state_hashes(Store(y))})
+    different = hashes.drop_duplicates()
+    sources, successors = pd.Index(different["x"]), pd.Index(different["y"])
+    if not (sources.is_unique and successors.is_unique) or len(different) < min(100, len(x) / 10):
         return None
-    following = sources.get_indexer(successors)  # the pair that starts where this one ends, or -1
-    jumps = np.abs(following - np.arange(len(x)))[following >= 0]
-    # Shuffling leaves a median jump of 0.29 of the list. Too few links are no evidence.
-    if 20 * len(jumps) < len(x) or np.median(jumps) <= max(1, len(x) / 10):
-        return None
-    if len(jumps) < len(x) - 1 and not labelled:
+    return _Chains(sources.get_indexer(successors), sources.get_indexer(hashes["x"]))
+
+
+def _time_order(following: Array, labelled: bool) -> Array:
+    """Each pair's place along the chains of successors."""
+    if (following < 0).sum() > 1 and not labelled:
         message = (
             "These pairs look shuffled, and their order in time cannot be fully restored. "
             "Cross-fitted F, intervals and p-values may be far too good. Keep the pairs in "
             "order, or pass trial=."
         )
         warn("shuffled", message, DataWarning)
-    heads = np.setdiff1d(np.arange(len(x)), following)
-    place, count = np.full(len(x), -1), 0
-    for index in [*heads, *range(len(x))]:  # a chain that closes on itself has no head
+    every = np.arange(len(following))
+    place, count = np.full(len(following), -1), 0
+    for index in [*np.setdiff1d(every, following), *every]:  # a closed chain has no head
         while index >= 0 and place[index] < 0:
             place[index] = count
             count, index = count + 1, following[index]
     return place
 
-# %% ../../nbs/data/trajectories.ipynb #0528a3d2
+# %% ../../nbs/data/trajectories.ipynb #1560c224
+def _in_time(one: Recording, x: Array, y: Array, labelled: bool) -> tuple[Recording, Array]:
+    """The recording with a note of what was found, and each pair's place in time."""
+    chains = _chains(x, y)
+    if chains is None:
+        return one, np.arange(len(x))
+    jumps, place = chains.jumps(), np.arange(len(chains.following))
+    span = int(np.median(jumps)) if len(jumps) else 1
+    if span > max(1, len(place) / 10):  # shuffling leaves a median jump of 0.29 of the list
+        one, place = one.noting("order_pairs_in_time"), _time_order(chains.following, labelled)
+    elif span > 1:
+        one = one.noting("pairs_span", pairs=-(-span * len(x) // len(place)))
+    return one, np.argsort(np.argsort(place[chains.original], kind="stable"))
+
+# %% ../../nbs/data/trajectories.ipynb #54099e17
 @entry_point
 def pairs(
     x: Any, y: Any, *, trial: Any = None, dt: float | None = None, inputs: Any = None
@@ -155,11 +183,7 @@ def pairs(
     values = np.stack([x, y], axis=1).reshape(-1, x.shape[1])  # each source, then its successor
     shape, coords = (len(trial_names), int(step.max()) + 1), {"trial": trial_names}
     one = make_recording(Store(values), codes.repeat(2), step.repeat(2), shape, coords, "raise")
-    place = _time_order(x, y, labelled=trial is not None)
-    if place is None:
-        place = np.arange(len(x))
-    else:
-        one = one.noting("order_pairs_in_time")
+    one, place = _in_time(one, x, y, labelled=trial is not None)
     position, lost = np.add.outer(place * STRETCH, [0, 1]).ravel(), np.isnan(values[:, 0])
     one = replace(one, position=position[~lost], unobserved=position[lost], explicit=True)
     one = replace(one, pair=np.flatnonzero(~lost) // 2)
