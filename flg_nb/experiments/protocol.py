@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RUNS', 'shipped', 'shipped_networks', 'example_networks']
 
-# %% ../../nbs/experiments/protocol.ipynb #c738e72f
+# %% ../../nbs/experiments/protocol.ipynb #8c070dd9
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,10 +14,10 @@ from ..core.errors import InputError
 from . import checkpoints
 from .networks import ARCHITECTURES
 from .runs import Run, describe, file_name
-from .tasks import RepeatCopy
+from .tasks import CompactRepeatCopy, RepeatCopy
 from .training import Trained
 
-# %% ../../nbs/experiments/protocol.ipynb #223f1d1d
+# %% ../../nbs/experiments/protocol.ipynb #5caf5bf2
 def _run(task: RepeatCopy, arch: str, seed: int, *, hidden: int = 64, long: bool = False) -> Run:
     gated = arch != "elman"
     return Run(
@@ -35,20 +35,21 @@ def _run(task: RepeatCopy, arch: str, seed: int, *, hidden: int = 64, long: bool
 
 
 _SIZES = {"elman": (64, 128), "gru": (36, 64), "lstm": (32, 64)}
-_MATCHED = [_run(RepeatCopy(10), arch, seed) for arch in ARCHITECTURES for seed in range(5)]
+_MATCHED = [_run(CompactRepeatCopy(10), arch, seed) for arch in ARCHITECTURES for seed in range(5)]
 _CAPACITY = [
-    _run(RepeatCopy(8), arch, seed, hidden=hidden)
+    _run(CompactRepeatCopy(8), arch, seed, hidden=hidden)
     for arch in ARCHITECTURES
     for hidden in _SIZES[arch]
     for seed in range(3)
 ]
 _HORIZON = [
-    _run(RepeatCopy(8, delay), arch, seed, long=True)
+    _run(CompactRepeatCopy(8, delay), arch, seed, long=True)
     for arch in ARCHITECTURES
     for delay in (0, 2, 4, 6, 8)
     for seed in range(3)
 ]
-_DELAY_FOUR = [run for run in _HORIZON if run.task == RepeatCopy(8, 4)]
+_DELAY_FOUR = [run for run in _HORIZON if run.task == CompactRepeatCopy(8, 4)]
+_EXAMPLES = [_run(RepeatCopy(8, 4), arch, seed=0, long=True) for arch in ARCHITECTURES]
 
 RUNS = {
     "matched": _MATCHED,
@@ -59,7 +60,7 @@ RUNS = {
     "audit": _DELAY_FOUR,
 }
 
-# %% ../../nbs/experiments/protocol.ipynb #5c4de76c
+# %% ../../nbs/experiments/protocol.ipynb #09553114
 _WEIGHTS = Path(checkpoints.__file__).parent / "weights"
 
 
@@ -84,5 +85,4 @@ def shipped_networks(name: str) -> list[Trained]:
 
 def example_networks() -> dict[str, Trained]:
     """A trained Elman, GRU and LSTM network, by name: repeat-copy of length 8 with a delay of 4."""
-    runs = [run for run in _DELAY_FOUR if run.seed == 0]
-    return {trained.run.arch_name: trained for trained in shipped(runs)}
+    return {trained.run.arch_name: trained for trained in shipped(_EXAMPLES)}
