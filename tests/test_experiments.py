@@ -26,6 +26,7 @@ from flg_nb.experiments import (
     protocol,
     recorded_states,
     reproduce,
+    shipped_networks,
     sweep,
     tabulate,
     train,
@@ -54,17 +55,24 @@ class Analogue:
 
 def test_the_package_holds_each_run_and_nothing_else():
     names = {file_name(describe(run)) for runs in protocol.RUNS.values() for run in runs}
-    assert names == {path.name for path in protocol._WEIGHTS.iterdir()} and len(names) == 78
+    examples = {file_name(describe(one.run)) for one in example_networks().values()}
+    assert names | examples == {path.name for path in protocol._WEIGHTS.iterdir()}
+    assert (len(names), len(examples - names)) == (78, 3)
+    assert {one.run.task for one in example_networks().values()} == {RepeatCopy(8, 4)}
+
+
+def one_of_each_architecture_and_layout():
+    return [*example_networks().values(), *shipped_networks("matched")[::5]]
 
 
 def test_shipped_weights_still_score_what_they_did_in_training():
-    for trained in example_networks().values():
+    for trained in one_of_each_architecture_and_layout():
         assert trained.scores()["mse"] == pytest.approx(trained.history.mse.min(), rel=1e-3)
 
 
 def test_training_still_starts_as_it_did_for_the_shipped_weights():
     """The first weights, trials and batch order; later epochs drift apart by rounding."""
-    for trained in example_networks().values():
+    for trained in one_of_each_architecture_and_layout():
         again = train(dataclasses.replace(trained.run, epochs=1))
         np.testing.assert_allclose(again.history, trained.history[:2], rtol=1e-3)
 

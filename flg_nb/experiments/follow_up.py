@@ -20,11 +20,12 @@ from .case_study import bare
 from .measure import branched_states, tabulate
 from .training import Trained
 
-# %% ../../nbs/experiments/follow_up.ipynb #d7f41f1c
+# %% ../../nbs/experiments/follow_up.ipynb #369bbe43
 _SPLIT = ["transport", "spread", "coherent", "fraction", "fraction_floor", "inflation"]
+_ESTIMATORS = ["dense", "crossfit", "exact"]
 _BIAS = ["bias_own", "bias_offset", "bias_cross"]
 
-# %% ../../nbs/experiments/follow_up.ipynb #a2f0ee5a
+# %% ../../nbs/experiments/follow_up.ipynb #8dea5220
 def _estimators(states: Trajectories, cross_fit: bool) -> xr.Dataset:
     """On (phase, estimator)."""
     both = audit_states(states, estimator=["dense", "exact"], by="phase")
@@ -34,7 +35,7 @@ def _estimators(states: Trajectories, cross_fit: bool) -> xr.Dataset:
         crossfit = geometry(states, estimator="crossfit", by="writing").rename(writing="phase")
     result = concat([bare(part[_SPLIT]) for part in (dense, crossfit, exact)], "estimator")
     shared = bare(dense[[*_BIAS, "frozen_fraction", "pair_transport", "n_pairs"]])
-    return result.assign_coords(estimator=["dense", "crossfit", "exact"]).assign(shared)
+    return result.assign_coords(estimator=_ESTIMATORS).assign(shared)
 
 
 def _across_bandwidths(states: Trajectories) -> xr.Dataset:
@@ -43,6 +44,15 @@ def _across_bandwidths(states: Trajectories) -> xr.Dataset:
     swept = audit_states(states, estimator="dense", bandwidth=bandwidths, by="writing")
     names = ["transport", "fraction", "inflation", "self_mass", *_BIAS]
     return bare(swept[names].squeeze()).rename({name: f"swept_{name}" for name in names})
+
+# %% ../../nbs/experiments/follow_up.ipynb #c3ac0501
+@collect_warnings(discard=True)
+def _over_whole_trials(trained: Trained) -> xr.DataArray:
+    """F of all pairs together, on `estimator`."""
+    states = branched_states(trained)
+    values = [geometry(states, estimator=name)["fraction"].item() for name in _ESTIMATORS]
+    long_name = "coherent fraction F over whole trials"
+    return xr.DataArray(values, {"estimator": _ESTIMATORS}, attrs={"long_name": long_name})
 
 # %% ../../nbs/experiments/follow_up.ipynb #4efde296
 def _decoding(states: Trajectories, trained: Trained) -> xr.Dataset:
@@ -59,7 +69,7 @@ def _decoding(states: Trajectories, trained: Trained) -> xr.Dataset:
             result[f"{prefix}_{name}"] = accuracy.assign_attrs(long_name=long_name)
     return result
 
-# %% ../../nbs/experiments/follow_up.ipynb #fef8cd0b
+# %% ../../nbs/experiments/follow_up.ipynb #7e28b806
 @collect_warnings(discard=True)
 def _stage(trained: Trained, cross_fit: bool) -> xr.Dataset:
     states = branched_states(trained)
@@ -75,6 +85,7 @@ def audit(networks: list[Trained]) -> xr.Dataset:
     def measure(trained: Trained) -> xr.Dataset:
         stages = {"initial": replace(trained, network=trained.run.network()), "trained": trained}
         parts = [_stage(stage, cross_fit=stage is trained) for stage in stages.values()]
-        return concat(parts, "stage").assign_coords(stage=list(stages))
+        result = concat(parts, "stage").assign_coords(stage=list(stages))
+        return result.assign(whole_trial_fraction=_over_whole_trials(trained))
 
     return tabulate(networks, measure)

@@ -60,7 +60,7 @@ RUNS = {
     "audit": _DELAY_FOUR,
 }
 
-# %% ../../nbs/experiments/protocol.ipynb #09553114
+# %% ../../nbs/experiments/protocol.ipynb #a90fa226
 _WEIGHTS = Path(checkpoints.__file__).parent / "weights"
 
 
@@ -84,5 +84,5 @@ def shipped_networks(name: str) -> list[Trained]:
 
 
 def example_networks() -> dict[str, Trained]:
-    """A trained Elman, GRU and LSTM network, by name: repeat-copy of length 8 with a delay of 4."""
+    """A trained Elman, GRU and LSTM network, by name: ``RepeatCopy(length=8, delay=4)``."""
     return {trained.run.arch_name: trained for trained in shipped(_EXAMPLES)}
