@@ -1062,6 +1062,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'flg_nb/experiments/follow_up.py'),
                                               'flg_nb.experiments.follow_up._estimators': ( 'experiments/follow_up.html#_estimators',
                                                                                             'flg_nb/experiments/follow_up.py'),
+                                              'flg_nb.experiments.follow_up._over_whole_trials': ( 'experiments/follow_up.html#_over_whole_trials',
+                                                                                                   'flg_nb/experiments/follow_up.py'),
                                               'flg_nb.experiments.follow_up._stage': ( 'experiments/follow_up.html#_stage',
                                                                                        'flg_nb/experiments/follow_up.py'),
                                               'flg_nb.experiments.follow_up.audit': ( 'experiments/follow_up.html#audit',
