@@ -13,8 +13,10 @@ from .analysis.compare import compare
 from .analysis.contributions import contributions
 from .analysis.geometry import geometry
 from .analysis.learning_curve import learning_curve
+from .analysis.null_test import null_test
 from .analysis.planes import planes
 from .analysis.remainder import probe, remainder
+from .analysis.surrogates import surrogates
 from .models.branch import branch
 from .core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
 from .io.inspect import inspect
@@ -43,12 +45,14 @@ __all__ = [
     "inspect",
     "learning_curve",
     "load",
+    "null_test",
     "pairs",
     "prepare",
     "planes",
     "probe",
     "record",
     "remainder",
+    "surrogates",
     "trajectories",
     "transport_law",
 ]

@@ -8,6 +8,7 @@ website:
           - guide/reading_the_numbers.ipynb
           - guide/your_own_network.ipynb
           - guide/neural_recordings.ipynb
+          - guide/is_it_more_than.ipynb
           - guide/comparing_systems.ipynb
           - guide/add_an_experiment.ipynb
           - guide/coverage.ipynb
@@ -41,7 +42,9 @@ website:
           - estimators/crossfit.ipynb
           - estimators/latent.ipynb
           - estimators/exact.ipynb
+          - estimators/independence.ipynb
           - analysis/intervals.ipynb
+          - analysis/max_entropy.ipynb
       - section: "The papers' figures"
         contents:
           - figures/calibration.ipynb
@@ -66,6 +69,8 @@ website:
           - analysis/audit.ipynb
           - analysis/compare.ipynb
           - analysis/circulation.ipynb
+          - analysis/null_test.ipynb
+          - analysis/surrogates.ipynb
           - analysis/planes.ipynb
           - reporting/cli.ipynb
           - reference.ipynb

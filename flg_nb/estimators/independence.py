@@ -150,17 +150,18 @@ def partition(
     sizes = {"most": most, "least_size": least_size, "random_state": random_state}
     return _cut(recording, rows, cluster, grouped=groups is not None, **sizes)
 
-# %% ../../nbs/estimators/independence.ipynb #3f1db78a
+# %% ../../nbs/estimators/independence.ipynb #accbdeb2
 _SETS = 12  # enough for p = 0.0005
 
 
-def _sets(cluster: Array, condition: Array) -> Array:
+def _sets(cluster: Array, condition: Array, random_state: int) -> Array:
     """The set of each state. A cluster counts under the condition in which it begins."""
     _, first, member = np.unique(cluster, return_index=True, return_inverse=True)
     own = joint_codes([condition[first]])
     sizes = np.bincount(own)
     n_sets = np.clip(sizes // 2, 1, -(-_SETS // len(sizes)))
-    rank = np.argsort(np.argsort(own, kind="stable"))
+    # Dealt in their own order, trials of a design that alternates would be sorted by kind.
+    rank = np.argsort(np.lexsort((np.random.default_rng(random_state).random(len(own)), own)))
     return joint_codes([own, rank % n_sets[own]])[member]
 
 
@@ -178,7 +179,7 @@ def reach(pairs: PairSet) -> int:
     found = [entry["pairs"] for entry in pairs.recording.history if entry["step"] == "pairs_span"]
     return max([pairs.lag, *found])
 
-# %% ../../nbs/estimators/independence.ipynb #8378bf4e
+# %% ../../nbs/estimators/independence.ipynb #3f37c1ca
 def parts_to_test(
     pairs: PairSet, groups: str | None, random_state: int, around: list[str] | None = None
 ) -> tuple[PairSet, Partition]:
@@ -191,7 +192,7 @@ def parts_to_test(
         condition = conditions(recording, [*(around or []), *(subtracted or [])])
         cells = joint_codes([cluster, condition, step_index(recording)])
         if groups is None or 2 * (cells.max() + 1) > len(cells):  # groups too small to be sets
-            cluster = _sets(cluster, condition)
+            cluster = _sets(cluster, condition, random_state)
     sizes = {"most": 100, "least_size": 4 * reach(pairs), "random_state": random_state}
     cut = _cut(recording, rows, cluster, grouped=groups is not None, **sizes)
     if recentre:

@@ -16,6 +16,7 @@ _HOME = {
     "plot_decomposition": "plots",
     "plot_drift": "state_space",
     "plot_experiment": "paper.experiment_figures",
+    "plot_nulls": "null_plot",
     "plot_planes": "state_space",
     "plot_profile": "plots",
     "plot_summary": "report",
