@@ -24,6 +24,7 @@ from .io.load import load
 from .data.prepare import prepare
 from .models.record import record
 from .data.recording import Trajectories
+from .data.spikes import spikes
 from .data.trajectories import pairs, trajectories
 from .estimators.law import TransportLaw, transport_law
 
@@ -52,6 +53,7 @@ __all__ = [
     "probe",
     "record",
     "remainder",
+    "spikes",
     "surrogates",
     "trajectories",
     "transport_law",

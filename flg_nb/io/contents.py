@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Contents', 'Entry', 'unreadable', 'flatten', 'select', 'families', 'describe', 'candidates', 'locate']
 
-# %% ../../nbs/io/contents.ipynb #12ea6fda
+# %% ../../nbs/io/contents.ipynb #3431bf54
 import fnmatch
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from ..core.names import option
 from ..data.arrays import as_trials, is_tensor, to_numpy
 from .files import reading
 
-# %% ../../nbs/io/contents.ipynb #9a5e6eaa
+# %% ../../nbs/io/contents.ipynb #d9d96d57
 @dataclass(frozen=True)
 class Entry:
     """One array of a file, not yet read."""
@@ -33,17 +33,22 @@ class Entry:
     fetch: Callable[[], Any]
     dims: tuple[str, ...] | None = None  # if the file names the axes
     streams: bool = False  # `fetch` leaves the values on disk
+    finish: Callable[[Any], Any] | None = None  # what is left to decode, once they are in chunks
+    notes: Mapping[str, Any] = field(default_factory=dict)  # for the history
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def read(self, path: str) -> Any:
-        """The values, if there is room for them."""
+    def read(self, path: str, chunk: Callable[[Any], Any] | None = None) -> Any:
+        """The values, if there is room for them. `chunk` divides those that stay on disk."""
         if not self.streams:
             check_memory(f"The shape {self.shape}", self.shape, self.dtype.itemsize)
         with reading(repr(path) if path else "the array"):
-            return self.fetch()
+            values = self.fetch()
+            if chunk and self.streams:
+                values = chunk(values)
+            return self.finish(values) if self.finish else values
 
 
 Contents = dict[str, Entry]

@@ -14,14 +14,15 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.names import option
 
-# %% ../../nbs/io/files.ipynb #004e7cd4
+# %% ../../nbs/io/files.ipynb #f5ae96d6
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _SIGNATURES = {
     rb"\x93NUMPY": "npy",
     rb"PK(\x03\x04|\x05\x06)": "zip",
     rb"(?s).{124}(\x00\x01IM|\x01\x00MI)": "matlab",
     rb"(?s).{124}(\x00\x02IM|\x02\x00MI)": "matlab 7.3",
-    rb"CDF[\x01\x02\x05]": "netcdf",
+    rb"CDF[\x01\x02]": "netcdf",
+    rb"CDF\x05": "CDF-5",
     rb"PAR1[\x00-\x1f]": "parquet",
     rb"\x80[\x02-\x05][^\x00]": "pickle",
     rb"\x1f\x8b\x08": "gzip",
@@ -47,14 +48,25 @@ def _container(head: bytes) -> str:
     marked = head.startswith((b"\xff\xfe", b"\xfe\xff"))
     return "text" if marked or controls * 50 < len(letters) else "binary data of an unknown kind"
 
-# %% ../../nbs/io/files.ipynb #faf099b9
+# %% ../../nbs/io/files.ipynb #6ddddb5d
+_FOLDERS = {  # each kind of folder, and the files that give it away
+    "zarr": ["zarr.json", ".zgroup", ".zarray"],
+    "phy": ["spike_times.npy"],
+    "suite2p": ["iscell.npy", "plane*/iscell.npy"],
+}
+
+
 def container_of(path: Path) -> str:
     """What kind of container a file is, or an error that says why it cannot be opened."""
     try:
         if path.is_dir():
-            if any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
-                return "zarr"
-            raise InputError(f"{path} is a folder, and not a Zarr store. Name a file in it.")
+            for kind, patterns in _FOLDERS.items():
+                if any(any(path.glob(pattern)) for pattern in patterns):
+                    return kind
+            raise InputError(
+                f"{path} is a folder, but no Zarr store and no output of Kilosort, phy or suite2p. "
+                "Name a file or folder in it."
+            )
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
         with path.open("rb") as stream:
@@ -65,7 +77,7 @@ def container_of(path: Path) -> str:
         raise InputError(f"{path.name} is empty (0 bytes). Save or download it again.")
     return _container(head)
 
-# %% ../../nbs/io/files.ipynb #b7c286a1
+# %% ../../nbs/io/files.ipynb #43339903
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Report whatever a library raises on the file `name` as bad input."""
@@ -75,6 +87,12 @@ def reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        # torch and memory maps have no MemoryError of their own.
+        if isinstance(error, MemoryError) or re.search("allocate memory|enough memory", cause):
+            raise InputError(
+                f"Out of memory while reading {name}. Save a part of it, or save it as .npy or "
+                "Zarr, which are read piece by piece."
+            ) from error
         raise InputError(
             f"Cannot read {name}; it may be truncated or damaged ({cause}). "
             "Save or download it again."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMATS', 'Format', 'as_path', 'identify', 'opened']
 
-# %% ../../nbs/io/formats.ipynb #2b5acdee
+# %% ../../nbs/io/formats.ipynb #deeed56c
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -19,13 +19,18 @@ from ..core.names import LoadOptions
 from .array_files import open_npy, open_npz, open_pickle, open_safetensors, open_torch
 from .contents import Contents
 from .delimited import open_text
+from .excel import open_excel
 from .files import container_of, reading
 from .matlab import open_matlab, open_matlab_hdf5
 from .nwb import Session, open_nwb
+from .octave import open_any_hdf5
 from .parquet import open_parquet
-from .stores import open_hdf5, open_netcdf, open_zarr
+from .phy import open_phy
+from .spike_files import SpikeFile
+from .stores import open_netcdf, open_zarr
+from .suite2p import open_suite2p
 
-# %% ../../nbs/io/formats.ipynb #f0e7df59
+# %% ../../nbs/io/formats.ipynb #ceaf32d3
 class Format(NamedTuple):
     """A kind of file, and its reader."""
 
@@ -45,21 +50,24 @@ FORMATS = [
     Format("pickle", [".pkl", ".pickle"], ["pickle"], open_pickle),
     Format("matlab", [".mat"], ["matlab"], open_matlab),
     Format("matlab 7.3", [".mat", ".h5", ".hdf5", ".hdf"], ["matlab 7.3"], open_matlab_hdf5),
-    Format("hdf5", [".h5", ".hdf5", ".hdf", ".mat"], ["hdf5"], open_hdf5),
+    Format("hdf5", [".h5", ".hdf5", ".hdf", ".mat"], ["hdf5"], open_any_hdf5),
     Format("netcdf", [".nc", ".nc4", ".cdf"], ["hdf5", "netcdf"], open_netcdf),
     Format("zarr", [], ["zarr"], open_zarr),
+    Format("phy", [], ["phy"], open_phy),
+    Format("suite2p", [], ["suite2p"], open_suite2p),
+    Format("excel", [".xlsx", ".xlsm"], ["zip"], open_excel, ("sheet", "header", "decimal")),
     Format("nwb", [".nwb"], ["hdf5"], open_nwb),
     Format("parquet", [".parquet", ".pq"], ["parquet"], open_parquet),
     Format("text", [".csv", ".tsv", ".txt", ".dat", ".tab", ".1d"], ["text"], open_text, _TEXT),
     Format("text", [".gz"], ["gzip"], open_text, _TEXT),
 ]
 _RESAVE = {
-    ".xlsx .xls .ods": "Save the sheet as CSV.",
+    ".xls .xlsb .ods": "Save the sheet as CSV or .xlsx.",
     ".rds .rdata .rda": "In R, save the table with write.csv(x, 'states.csv').",
     ".json .jsonl .xml .html": "Save the states as CSV, or with numpy.save.",
 }
 
-# %% ../../nbs/io/formats.ipynb #ccdbb6cb
+# %% ../../nbs/io/formats.ipynb #a7c87137
 def as_path(path: Any) -> Path:
     """The path of a file, with `~` expanded."""
     if not isinstance(path, str | os.PathLike):
@@ -74,6 +82,11 @@ def identify(path: Path) -> Format:
     for suffixes, advice in _RESAVE.items():
         if suffix in suffixes.split():
             raise InputError(f"{suffix} files are not read. {advice}")
+    if container == "CDF-5":
+        raise InputError(
+            f"{path.name} is netCDF in the CDF-5 layout, which is not read. Convert it with "
+            "nccopy -k nc4."
+        )
     known = dict.fromkeys(name for kind in FORMATS for name in kind.suffixes)
     fitting = [kind for kind in FORMATS if container in kind.containers]
     for kind in fitting:
@@ -82,7 +95,8 @@ def identify(path: Path) -> Format:
     if suffix not in known:
         raise InputError(
             f"Cannot tell how to read {path.name}: its content is {container}. "
-            f"These are read: {' '.join(known)} and Zarr stores."
+            f"These are read: {' '.join(known)}, Zarr stores, "
+            "and the folders of Kilosort, phy and suite2p."
         )
     names = ", ".join(kind.suffixes[0] for kind in fitting)
     advice = f"Rename it ({names}) or save" if names else "Save or download"
@@ -94,7 +108,7 @@ def identify(path: Path) -> Format:
 @contextmanager
 def opened(
     path: Path, kind: Format, options: LoadOptions
-) -> Iterator[pd.DataFrame | Contents | Session]:
+) -> Iterator[pd.DataFrame | Contents | Session | SpikeFile]:
     """What a file holds."""
     with ExitStack() as stack:
         with reading(path.name):

@@ -5,32 +5,84 @@
 # %% auto #0
 __all__ = ['inspect']
 
-# %% ../../nbs/io/inspect.ipynb #11d6fef6
+# %% ../../nbs/io/inspect.ipynb #30b073f5
 import os
 import shlex
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..core.errors import FlgWarning, InputError
 from ..core.names import LoadOptions
+from ..core.types import Array
+from ..data.columns import role_of
 from ..data.recording import recordings
-from .contents import Contents, candidates, describe
+from .axes import corner, smooth_axis, unit_axis
+from .contents import Contents, candidates, describe, select
+from .files import reading
 from .formats import as_path, identify, opened
 from .load import load
+from .metadata import describe_units
 from .nwb import Session
+from flg_nb.io.spike_files import (
+    SpikeFile,
+    example_width,
+    spike_variables,
+    spikes_in_table,
+    spikes_in_variables,
+)
 from .variables import beside, time_vectors
 
-# %% ../../nbs/io/inspect.ipynb #f68090d2
+# %% ../../nbs/io/inspect.ipynb #c0e66a37
 _Survey = tuple[str, dict[str, Any], list[str]]  # a listing, options for `load`, remarks
+_TURNED = (
+    "Check the order of the axes: (unit, time) is a guess, since time seems to run along rows."
+)
 
 
-def _suggest_dims(contents: Contents, paths: list[str], matlab: bool) -> tuple[list[str], str]:
-    entry, clocks = contents[paths[0]], time_vectors(contents, paths)
+def _sample(contents: Contents, paths: list[str]) -> Array:
+    """A corner of the states, with a first axis for the trials if each is an array of its own."""
+    entries = [(path, contents[path]) for path in paths if contents[path].size][:40]
+    entry = entries[0][1] if entries else contents[paths[0]]
+    too_large = not entry.streams and entry.size > 2**27
+    if not entries or too_large or entry.dtype.kind not in "biuf":
+        return np.zeros((1,) * (len(entry.shape) + (len(paths) > 1)))
+    corners = [corner(one.fetch() if one.streams else one.read(path)) for path, one in entries]
+    return np.stack(corners) if len(paths) > 1 else corners[0]
+
+
+def _time_axis(contents: Contents, paths: list[str]) -> tuple[int | None, int | None, str]:
+    """The axes of time and of the units, as far as they can be told, and how."""
     shapes = [contents[path].shape for path in paths if contents[path].size]
-    ragged = [axis for axis, sizes in enumerate(zip(*shapes, strict=True)) if len(set(sizes)) > 1]
+    for axis, sizes in enumerate(zip(*shapes, strict=True)):
+        if len(set(sizes)) > 1:
+            return axis, None, "since the trials differ in length"
+    block, n_axes = _sample(contents, paths), len(contents[paths[0]].shape)
+    time: int | None
+    if clocks := time_vectors(contents, paths):
+        name, time = next(iter(clocks.items()))
+        reason = f"since {name!r} fits axis {time}"
+    else:
+        first = block.ndim - n_axes
+        time = smooth_axis(block, list(range(first, block.ndim)))
+        if time is None:
+            return None, None, "by convention only: the values cannot tell which axis is time"
+        time -= first
+        reason = f"since the values are smooth along axis {time}"
+    if n_axes != 3 or len(paths) > 1:
+        return time, None, reason
+    if (unit := unit_axis(block, time)) is None:
+        return time, None, f"{reason}; the values cannot tell units from trials"
+    return time, unit, f"{reason}, and the mean levels differ along axis {unit}"
+
+# %% ../../nbs/io/inspect.ipynb #83e38c2c
+def _suggest_dims(contents: Contents, paths: list[str], matlab: bool) -> tuple[list[str], str]:
+    entry = contents[paths[0]]
     n_axes = len(entry.shape)
     if entry.dims and "time" in entry.dims and n_axes <= 3:
         others = [dim for dim in entry.dims if dim not in ("trial", "time", "unit")]
@@ -41,28 +93,71 @@ def _suggest_dims(contents: Contents, paths: list[str], matlab: bool) -> tuple[l
         return list(entry.dims), "from the file's own names"
     others = ["unit", "trial"][: n_axes - 1] if matlab else ["trial", "unit"][max(3 - n_axes, 0) :]
     others = [f"axis{i}" for i in range(n_axes - 3)] + others
-    if ragged:
-        axis, reason = ragged[0], "since the trials differ in length"
-    elif clocks:
-        name, axis = next(iter(clocks.items()))
-        reason = f"since {name!r} fits axis {axis}"
-    else:
+    axis, unit, reason = _time_axis(contents, paths)
+    if axis is None:
         axis = 0 if matlab and n_axes <= 3 else max(n_axes - 2, 0)
-        reason = "by convention only"
+    elif unit is not None:
+        return [{axis: "time", unit: "unit"}.get(i, "trial") for i in range(3)], reason
     return [*others[:axis], "time", *others[axis:]], reason
 
+# %% ../../nbs/io/inspect.ipynb #da25a9f7
+def _listed(choices: Mapping[str, Any]) -> list[str]:
+    return [f"  {name.replace('_', ' ')}: {value!r}" for name, value in choices.items()]
 
+
+def _survey_spikes(file: SpikeFile, listing: str) -> _Survey:
+    spikes = file.spikes
+    trials = "" if spikes.trials is None else f" in {len(spikes.trials)} trials"
+    remarks = [
+        f"These are spike times: {len(spikes.times)} of {len(spikes.units)} units{trials}, from "
+        f"{spikes.times.min():g} to {spikes.times.max():g}. The bin width, in the unit of those "
+        "times, is only an example.",
+        "To cut around events, add --align NAME --window=START:STOP.",
+    ]
+    if about := describe_units(file.about_units):
+        remarks.append(f"--where NAME=VALUE chooses units by: {about}.")
+    keys = ("spike_times", "unit_column", "trial")
+    options = {name: file.choices[name] for name in keys if name in file.choices}
+    return listing, options | {"bin_width": example_width(spikes)}, remarks
+
+
+def _survey_spike_variables(contents: Contents) -> _Survey | None:
+    for pattern in spike_variables(contents):
+        two_indices = len(select(contents, pattern)) > 1 and pattern.count("*") == 2
+        dims = {"dims": "unit,trial"} if two_indices else {}
+        options = LoadOptions(spike_times=pattern, dims=dims.get("dims"))
+        with suppress(InputError):  # times without units, such as those of events
+            if file := spikes_in_variables(contents, options):
+                listing, found, remarks = _survey_spikes(file, describe(contents))
+                remarks += [
+                    "Check which index is the unit: unit,trial is only a guess."
+                ] * two_indices
+                return listing, found | dims, remarks
+    return None
+
+# %% ../../nbs/io/inspect.ipynb #8c35793c
 def _survey_arrays(contents: Contents, kind: str) -> _Survey:
     found = candidates(contents)
+    if len(found) != 1 and (survey := _survey_spike_variables(contents)):
+        return survey
     if not found:
         raise InputError(f"No array here could be states. The file holds:\n{describe(contents)}")
     variable, paths = next(iter(found.items()))
     options: dict[str, Any] = {"variable": variable} if variable else {}
     remarks = [f"{variable} is the largest of {len(found)} candidates."] * (len(found) > 1)
+    if found and (times := spike_variables(contents)):
+        remarks.append(f"If {times[0]} holds spike times, count those with --spike-times.")
     entry = contents[paths[0]]
+    if entry.dtype.names and len(paths) == 1:
+        with reading(variable or "the array"):
+            frame = pd.DataFrame(entry.read(paths[0]))
+        _, own, said = _survey_table(frame)
+        return describe(contents), options | own, remarks + said
     if entry.dtype.names or entry.dtype == object:
         return describe(contents), options, remarks
-    dims, reason = _suggest_dims(contents, paths, kind.startswith("matlab"))
+    remarks += _listed(entry.notes)
+    with reading(variable or "the array"):
+        dims, reason = _suggest_dims(contents, paths, kind.startswith("matlab"))
     if tuple(dims) != entry.dims:
         options["dims"] = dims
         remarks.append(f"Check the order of the axes: ({', '.join(dims)}) is a guess, {reason}.")
@@ -74,13 +169,26 @@ def _survey_arrays(contents: Contents, kind: str) -> _Survey:
             options[name] = name
     return describe(contents), options, remarks
 
-# %% ../../nbs/io/inspect.ipynb #439602f3
+# %% ../../nbs/io/inspect.ipynb #f9320323
 def _survey_table(frame: pd.DataFrame) -> _Survey:
     names = ", ".join(map(str, frame.columns[:60])) + (", …" if frame.shape[1] > 60 else "")
     lines = [f"  {len(frame)} rows of {frame.shape[1]} columns: {names}"]
-    for name, value in frame.attrs.get("choices", {}).items():
-        lines.append(f"  {name.replace('_', ' ')}: {value!r}")
-    return "\n".join(lines), {}, []
+    listing = "\n".join(lines + _listed(frame.attrs.get("choices", {})))
+    with suppress(InputError):  # `load` will meet the same obstacle, and it is reported there
+        if file := spikes_in_table(frame, LoadOptions()):
+            return _survey_spikes(file, listing)
+    numbers = frame.select_dtypes("number")
+    if numbers.size and not any(role_of(str(name)) in ("time", "trial") for name in frame):
+        numbers = numbers.loc[:, [role_of(str(name)) != "index" for name in numbers]]
+        if (
+            numbers.size
+            and smooth_axis(
+                corner(numbers.iloc[:1000, :1000].to_numpy(float, na_value=np.nan)), [0, 1]
+            )
+            == 1
+        ):
+            return listing, {"dims": "unit,time"}, [_TURNED]
+    return listing, {}, []
 
 
 def _survey_nwb(session: Session) -> _Survey:
@@ -92,10 +200,22 @@ def _survey_nwb(session: Session) -> _Survey:
     if found[:1] == ["units"]:
         options["bin_width"] = 0.1
         remarks.append("The bin width, in seconds, is only an example.")
+    elif found and len((series := session.sources[found[0]]).data.shape) == 2:
+        stamps, shape = series.timestamps, series.data.shape
+        if stamps is None or shape[0] == shape[1]:
+            with reading(session.name):
+                turned = min(shape) > 0 and smooth_axis(corner(series.data), [0, 1]) == 1
+        else:
+            turned = len(stamps) == shape[1]
+        if turned:
+            options["dims"] = "unit,time"
+            remarks.append(_TURNED)
     return session.describe(), options, remarks
 
 
-def _survey(held: pd.DataFrame | Contents | Session, kind: str) -> _Survey:
+def _survey(held: pd.DataFrame | Contents | Session | SpikeFile, kind: str) -> _Survey:
+    if isinstance(held, SpikeFile):
+        return _survey_spikes(held, "\n".join([describe(held.variables), *_listed(held.choices)]))
     if isinstance(held, pd.DataFrame):
         return _survey_table(held)
     return _survey_nwb(held) if isinstance(held, Session) else _survey_arrays(held, kind)
@@ -132,7 +252,7 @@ def _attempt(path: Path, options: dict[str, Any]) -> list[str]:
         remarks.append("With this many states, start with the estimator that needs no kernel.")
     return remarks
 
-# %% ../../nbs/io/inspect.ipynb #dc75b9a9
+# %% ../../nbs/io/inspect.ipynb #5d15d85a
 def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
     """List what a file holds, and end with the command that would analyse it.
 
@@ -151,7 +271,8 @@ def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
             listing, options, remarks = _survey(held, kind.name)
         del held  # the file is read again below
         options |= {"allow_pickle": True} if allow_pickle else {}
-        if file.is_file() and file.stat().st_size < 2**30:
+        parts = [file] if file.is_file() else list(file.rglob("*.npy"))
+        if parts and sum(part.stat().st_size for part in parts) < 2**30:
             remarks += _attempt(file, options)
     remarks += dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, FlgWarning))
     where = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))

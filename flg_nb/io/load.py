@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../../nbs/io/load.ipynb #c6289d02
+# %% ../../nbs/io/load.ipynb #144ad807
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -16,17 +16,20 @@ from typing import Any
 import pandas as pd
 
 from ..core.checks import check_choice, entry_point
+from ..core.errors import InputError
 from ..core.names import LoadOptions
 from ..data.prepare import prepare
-from ..data.recording import Trajectories, map_recordings
-from ..data.tables import from_frame, from_table
+from ..data.recording import Recording, Trajectories, map_recordings
+from ..data.tables import from_table
+from ..data.timing import align_to
 from .contents import Contents, locate, select
 from .files import reading
 from .formats import Format, as_path, identify, opened
 from .nwb import Session, from_nwb
+from .spike_files import SpikeFile, from_spike_file, spikes_in_table, spikes_in_variables
 from .variables import from_variables, wanted
 
-# %% ../../nbs/io/load.ipynb #583b263d
+# %% ../../nbs/io/load.ipynb #c9428281
 @entry_point
 def load(
     path: str | os.PathLike[str] | pd.DataFrame,
@@ -51,13 +54,18 @@ def load(
     missing: str = "raise",
     allow_pickle: bool = False,
     inputs: Sequence[str] | str | None = None,
+    spike_times: str | None = None,
+    align: Any = None,
+    window: tuple[float, float] | str | None = None,
+    where: Sequence[str] | str | None = None,
+    sheet: str | None = None,
 ) -> Trajectories:
     """Read states from a file or a DataFrame. A list may be one comma-separated string.
 
     Parameters
     ----------
     path
-        A file, a Zarr store, or a DataFrame.
+        A file, a Zarr store, a folder of Kilosort, phy or suite2p, or a DataFrame.
     variable
         The array to read, if there are several: `D/data` is a field of a struct, and a pattern such
         as `*/tseries` reads each match as a trial. In a long table, the column of values.
@@ -76,7 +84,7 @@ def load(
     exclude
         The units or columns to leave out, given likewise.
     unit_column
-        The column that names the units of a long table.
+        The column that names the units of a long table, or the unit of each spike.
     lengths
         The variable that holds the number of real steps in each padded trial, or those numbers.
     mask
@@ -100,6 +108,18 @@ def load(
     inputs
         What was read on the way to each state: columns, variables with the axes of the states
         (`NAME:trial` has one row a trial), or an NWB file's series and trial columns.
+    spike_times
+        The column, variable or cell array of spike times, if its name does not give it away.
+    align
+        The label with each trial's event, which becomes its time zero. With `window`, the column
+        or variable of events to cut trials around, or their times.
+    window
+        For spike times and NWB: `(start, stop)` or `"START:STOP"` around each event or trial's
+        start. It is cut from the whole session, and so may reach outside a trial.
+    where
+        For spike times and NWB: conditions on the units, such as `quality=good,snr>2`.
+    sheet
+        The sheet of an Excel workbook.
     """
     options = LoadOptions(
         variable=variable,
@@ -122,36 +142,72 @@ def load(
         missing=missing,
         allow_pickle=allow_pickle,
         inputs=inputs,
+        spike_times=spike_times,
+        align=align,
+        window=window,
+        where=where,
+        sheet=sheet,
     )
     check_choice("missing", missing, ["raise", "drop"])
     if isinstance(path, pd.DataFrame):
-        options.check("this table", _TABLE)
-        return prepare(from_frame(path, options), bin_width=bin_width)
-    file = as_path(path)
-    kind = identify(file)
-    states, choices = _read(file, kind, options)
-    details = {"file": file.absolute().name, "format": kind.name} | options.noted() | choices
+        source = {"format": "DataFrame"}
+        states, choices = _read_table(path, (), options)
+    else:
+        file = as_path(path)
+        kind = identify(file)
+        source = {"file": file.absolute().name, "format": kind.name}
+        states, choices = _read(file, kind, options)
+    details = source | options.noted() | choices
     states = map_recordings(states, lambda one: one.noting("load", **details))
-    return states if "bin_width" in choices else prepare(states, bin_width=bin_width)
+    if "bin_width" not in choices:
+        states = prepare(states, bin_width=bin_width)
+    return map_recordings(states, lambda one: _aligned(one, options))
 
-# %% ../../nbs/io/load.ipynb #86ff6275
+# %% ../../nbs/io/load.ipynb #083904ea
 _TABLE = ["dims", "trial", "time", "labels", "unit_column"]
 _ARRAYS = ["dims", "trial", "time", "labels", "lengths", "mask"]
+_SPIKES = ["labels", "window", "where"]
+_SPIKE_KEYS = ["spike_times", "unit_column", "trial", "time"]
 _Read = tuple[Trajectories, dict[str, Any]]  # the states, and the choices made in reading them
+
+
+def _aligned(one: Recording, options: LoadOptions) -> Recording:
+    """Count time from `align`. A window does so already, which later steps need to know."""
+    named = isinstance(options.align, str)
+    if options.window is not None:
+        is_label = named and options.align in one.labels and options.align != "start_time"
+        return one.noting("align", event=options.align) if is_label else one
+    if options.align is not None and not named:
+        raise InputError("align names a label here; times of events are for spikes and NWB files.")
+    return align_to(one, options.align) if named else one
 
 
 def _read(path: Path, kind: Format, options: LoadOptions) -> _Read:
     with opened(path, kind, options) as held:
         if isinstance(held, pd.DataFrame):
-            options.check("this table", [*_TABLE, *kind.own_options])
-            states, roles = from_table(held, options)
-            return states, held.attrs.get("choices", {}) | {"columns": roles}
+            states, choices = _read_table(held, kind.own_options, options)
+            return states, held.attrs.get("choices", {}) | choices
         if isinstance(held, Session):
-            options.check("an NWB file", ["intervals"])
+            options.check("an NWB file", ["intervals", "dims", "window", "where"])
             return from_nwb(held, options)
+        if isinstance(held, SpikeFile):
+            options.check("a sorter's folder", _SPIKES)
+            return from_spike_file(held, options)
+        if spikes := spikes_in_variables(held, options):
+            options.check("spike times", [*_SPIKES, *_SPIKE_KEYS, "dims"])
+            return from_spike_file(spikes, options)
         return _read_variable(held, path.name, kind, options)
 
 
+def _read_table(frame: pd.DataFrame, own: Sequence[str], options: LoadOptions) -> _Read:
+    if spikes := spikes_in_table(frame, options):
+        options.check("spike times", [*_SPIKES, *_SPIKE_KEYS, *own])
+        return from_spike_file(spikes, options)
+    options.check("this table", [*_TABLE, *own])
+    states, roles = from_table(frame, options)
+    return states, {"columns": roles}
+
+# %% ../../nbs/io/load.ipynb #e037d65f
 def _without_inputs(contents: Contents, options: LoadOptions) -> Contents:
     """An array that is named as an input is no candidate for the states."""
     if options.variable is not None:
@@ -167,11 +223,10 @@ def _read_variable(contents: Contents, file: str, kind: Format, options: LoadOpt
     choices = {"variable": variable} if variable else {}
     entry = contents[paths[0]]
     if len(paths) == 1 and entry.dtype.names:  # an array of records is a table
-        options.check("this table", [*_TABLE, *kind.own_options])
         with reading(file):
             frame = pd.DataFrame(entry.read(paths[0]))
-        states, roles = from_table(frame, replace(options, variable=None))
-        return states, choices | {"columns": roles}
+        states, own = _read_table(frame, kind.own_options, replace(options, variable=None))
+        return states, choices | own
     options.check("a file of arrays", [*_ARRAYS, *kind.own_options])
     with reading(file) if entry.streams else nullcontext():  # damage shows only as it is streamed
-        return from_variables(contents, paths, options), choices
+        return from_variables(contents, paths, options), choices | dict(entry.notes)

@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = ['Session', 'open_nwb', 'from_nwb']
 
-# %% ../../nbs/io/nwb.ipynb #c71224c2
+# %% ../../nbs/io/nwb.ipynb #9474f8fb
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..core.checks import check_positive, require
+from ..core.checks import check_choice, check_positive, require
 from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.names import LoadOptions, as_names, choose_units, find_name, option
@@ -24,9 +25,20 @@ from ..data.convert import from_arrays
 from ..data.inputs import input_values, named_columns, with_inputs
 from ..data.labels import label_array
 from ..data.recording import Recording, Trajectories, from_recordings, recordings
+from flg_nb.data.spikes import (
+    Spikes,
+    Windows,
+    around,
+    bin_spikes,
+    from_trains,
+    gaps_around,
+    overlapping,
+    windows_for,
+)
 from .files import reading
+from .metadata import describe_units, units_where
 
-# %% ../../nbs/io/nwb.ipynb #0ecc40d9
+# %% ../../nbs/io/nwb.ipynb #342b5142
 @dataclass(frozen=True)
 class Session:
     """The parts of an open NWB file that can be states, or can cut them into trials."""
@@ -48,6 +60,8 @@ class Session:
             else f"  {name}: time series {source.data.shape}"
             for name, source in self.sources.items()
         ]
+        if "units" in self.sources and (about := describe_units(_about(self.sources["units"]))):
+            lines[0] += f", with {about}"
         for name, table in self.intervals.items():
             lines.append(f"  {name}: {len(table)} intervals, with {', '.join(table.colnames)}")
         return "\n".join(lines) or "  nothing"
@@ -78,88 +92,137 @@ def open_nwb(path: Path, options: LoadOptions) -> Iterator[Session]:
 def _spans(table: Any) -> Array:
     return np.column_stack([table["start_time"].data[:], table["stop_time"].data[:]])
 
-# %% ../../nbs/io/nwb.ipynb #348f12e1
-def _trial_labels(table: Any) -> dict[str, Any]:
-    start = np.asarray(table["start_time"].data[:])
-    labels: dict[str, Any] = {"trial": np.asarray(table.id.data[:])}
+# %% ../../nbs/io/nwb.ipynb #cb1f9ba3
+def _plain_columns(table: Any) -> dict[str, Array]:
+    """The columns with one number or text a row."""
+    found = {}
     for name in table.colnames:
         column = table[name]
-        if hasattr(column, "target") or name in ("trial", "time", "unit"):  # several values a row
-            continue
-        values = np.asarray(column.data[:])
-        if values.ndim == 1 and values.dtype.names is None:
-            shifted = name.endswith("_time") and name != "start_time" and values.dtype.kind == "f"
-            labels[name] = ("trial", values - start if shifted else label_array(values))
-    return labels
-
-
-def _overlapping(starts: Array, stops: Array, spans: Array) -> Array:
-    found = np.zeros(len(starts), dtype=bool)
-    for start, stop in spans:
-        found |= (starts < stop) & (stops > start)
+        if not hasattr(column, "target") and len(np.shape(column.data)) == 1:  # not several a row
+            values = np.asarray(column.data[:])
+            if values.dtype.names is None:
+                found[name] = label_array(
+                    [getattr(v, "name", v) for v in values] if values.dtype == object else values
+                )
     return found
 
-# %% ../../nbs/io/nwb.ipynb #cb771465
-_Cut = tuple[list[Array], list[Array], Array]  # for each trial: states, times, and its time zero
 
-
-def _bin_spikes(
-    table: Any, kept: list[int], spans: Array | None, width: float, invalid: Array
-) -> _Cut:
-    check_memory("The spike times", table["spike_times"].target.data.shape)
-    spikes = [np.sort(table["spike_times"][unit]) for unit in kept]
-    if spans is None:
-        last = max((times[-1] for times in spikes if len(times)), default=0.0)
-        first = min((times[0] for times in spikes if len(times)), default=0.0)
-        spans = np.array([[first // width, last // width + 1]]) * width
-    n_bins = np.floor((spans[:, 1] - spans[:, 0]) / width + 1e-6)
-    if not n_bins.any():
-        raise InputError(
-            f"Every interval is shorter than bin_width={width:g}, which is in seconds."
+def _about(source: Any) -> pd.DataFrame:
+    """What the file says of each unit of a source."""
+    if not hasattr(source, "colnames"):
+        region = getattr(source, "electrodes", None) or getattr(source, "rois", None)
+        if region is None:
+            return pd.DataFrame()
+        return pd.DataFrame(_plain_columns(region.table)).iloc[region.data[:]]
+    about = pd.DataFrame(_plain_columns(source), index=range(len(source)))
+    if "electrodes" in source.colnames:
+        column = source["electrodes"]
+        region = getattr(column, "target", column)
+        ends = (
+            np.asarray(column.data[:], int) if column is not region else about.index.to_numpy() + 1
         )
-    check_memory("The binned spikes", [n_bins.sum(), len(kept) + 8], advice="Use wider bins.")
-    steps = np.concatenate([np.arange(n) for n in n_bins.astype(int)])
-    origin = np.repeat(spans[:, 0], n_bins.astype(int))
-    starts, stops = origin + steps * width, origin + (steps + 1) * width
-    counts = np.empty((len(steps), len(kept)), np.float32)
-    for column, (unit, times) in enumerate(zip(kept, spikes, strict=True)):
-        counts[:, column] = np.searchsorted(times, stops) - np.searchsorted(times, starts)
-        if "obs_intervals" in table.colnames:
-            seen = np.reshape(table["obs_intervals"][unit], (-1, 2))
-            seen = seen[np.argsort(seen[:, 0])]
-            ends = np.maximum.accumulate(np.r_[-np.inf, seen[:, 1]])
-            gaps = np.column_stack([ends, np.r_[seen[:, 0], np.inf]]) + [width / 1e6, -width / 1e6]
-            counts[_overlapping(starts, stops, gaps[gaps[:, 0] < gaps[:, 1]]), column] = np.nan
-    counts[_overlapping(starts, stops, invalid)] = np.nan
-    cuts = n_bins.cumsum().astype(int)[:-1]
-    return np.split(counts, cuts), np.split((steps * width).round(12), cuts), spans[:, 0]
+        starts = np.append(0, ends[:-1])
+        first = np.where(starts < ends, np.append(region.data[:], -1)[starts], -1)  # of several
+        sites = pd.DataFrame(_plain_columns(region.table)).reindex(first).set_axis(about.index)
+        about = about.join(sites.drop(columns=list(about), errors="ignore"))
+    elif "electrode_group" in source.colnames and "location" not in about:
+        about["location"] = [group.location for group in source["electrode_group"][:]]
+    return about
 
-# %% ../../nbs/io/nwb.ipynb #ba42ef70
-def _stamps(series: Any) -> Array:
-    check_memory(f"The times of {series.name}", series.data.shape[:1])
-    stamps = np.asarray(series.get_timestamps()[:], dtype=float)
-    if len(stamps) != len(series.data) or not (np.diff(stamps) > 0).all():
-        raise InputError(f"{series.name} needs one increasing time stamp for each row of its data.")
+# %% ../../nbs/io/nwb.ipynb #29bbcc4d
+def _on_session_clock(name: str, values: Array, spans: Array) -> bool:
+    if values.dtype.kind not in "iuf" or name == "start_time" or not np.isfinite(values).any():
+        return False
+    known = np.isfinite(values)
+    values, (starts, stops) = values[known].astype(float), spans[known].T
+    delays, named = values - starts, name.endswith(("_time", "_times"))
+    if len(values) == 1:
+        return bool(starts[0] <= values[0] and (named or values[0] <= stops[0]))
+    wander, spread = (np.median(abs(x - np.median(x))) for x in (delays, values))
+    if named:
+        return bool(wander <= spread or np.mean((starts <= values) & (values <= stops)) > 0.5)
+    reach = np.median(stops - starts) + np.median(abs(np.diff(spans[:, 0])))
+    numbers_trials = (np.diff(values) == 1).all() and values[0] in (0, 1)
+    return bool(wander < spread / 2 and abs(np.median(delays)) <= reach and not numbers_trials)
+
+
+def _trials(table: Any, options: LoadOptions) -> tuple[Windows, dict[str, Any], list[str]]:
+    """Where the trials of a table lie, their labels, and which of those are events."""
+    spans, columns = _spans(table), _plain_columns(table)
+    if not len(spans) or not (np.isfinite(spans).all() and (np.diff(spans) >= 0).all()):
+        raise InputError(f"Each row of {table.name} needs a start_time and a later stop_time.")
+    starts, stops = spans.T
+    columns = {name: columns[name] for name in columns if name not in ("trial", "time", "unit")}
+    events = [name for name, values in columns.items() if _on_session_clock(name, values, spans)]
+    columns |= {name: columns[name] - starts for name in events}
+    labels = {name: ("trial", values) for name, values in columns.items()}
+    coords = {"trial": np.asarray(table.id.data[:]), **labels}
+    if options.window is None:
+        return Windows(starts, np.zeros(len(starts)), stops - starts), coords, events
+    if options.align in (None, "start_time"):
+        return around(starts, options.window), coords, events
+    check_choice(
+        "align", options.align, [name for name in columns if columns[name].dtype.kind in "iuf"]
+    )
+    return around(starts + columns[options.align], options.window), coords, events
+
+# %% ../../nbs/io/nwb.ipynb #a3ad1126
+def _read_spikes(table: Any, kept: list[int], invalid: Array) -> Spikes:
+    check_memory("The spike times", table["spike_times"].target.data.shape, 24)
+    trains = [np.asarray(table["spike_times"][unit]) for unit in kept]
+    spikes = from_trains([train[~np.isnan(train)] for train in trains], range(len(kept)))
+    gaps = dict.fromkeys(range(len(kept)), invalid) if len(invalid) else {}
+    if "obs_intervals" in table.colnames:
+        for column, unit in enumerate(kept):
+            seen = np.reshape(table["obs_intervals"][unit], (-1, 2))
+            gaps[column] = np.vstack([gaps_around(seen), invalid])
+    return replace(spikes, units=np.asarray(table.id.data[:])[kept], gaps=gaps)
+
+
+def _stamps(series: Any, axis: int = 0) -> Array:
+    """The time of each step, if time runs along this axis of the data."""
+    n_steps = series.data.shape[axis]
+    check_memory(f"The times of {series.name}", [n_steps])
+    if series.timestamps is None:
+        stamps = np.arange(n_steps) / series.rate + series.starting_time
+    else:
+        stamps = np.asarray(series.timestamps[:], dtype=float)
+    if len(stamps) != n_steps or not (np.diff(stamps) > 0).all():
+        turned = len(stamps) != n_steps and len(stamps) in series.data.shape
+        other = option("dims", "time,unit" if axis else "unit,time")
+        raise InputError(
+            f"{series.name} needs one increasing time stamp for each row of its data."
+            + f" They fit its other axis; pass {other}." * turned
+        )
     return stamps
 
-
-def _cut_series(series: Any, kept: list[int], spans: Array | None, invalid: Array) -> _Cut:
-    stamps, origins = _stamps(series), np.zeros(1) if spans is None else spans[:, 0]
-    edges = np.array([[0, len(stamps)]]) if spans is None else np.searchsorted(stamps, spans - 1e-9)
-    shape = [np.diff(edges).sum(), *series.data.shape[1:]]
+# %% ../../nbs/io/nwb.ipynb #e3098b1e
+def _cut_series(
+    series: Any, axis: int, kept: list[int], windows: Windows, invalid: Array
+) -> tuple[list[Array], list[Array]]:
+    """The states and the times of each trial."""
+    stamps = _stamps(series, axis)
+    spans = windows.zero[:, None] + np.column_stack([windows.start, windows.stop])
+    edges = np.searchsorted(stamps, spans - 1e-9)
+    shape = [np.diff(edges).sum(), (*series.data.shape, 1)[1 - axis]]
     check_memory(series.name, shape, advice="Cut it with a table of intervals.")
     by_channel = getattr(series, "channel_conversion", None)
     scale = series.conversion * (1.0 if by_channel is None else np.asarray(by_channel)[kept])
     trials, times = [], []
-    for index, (low, high) in enumerate(edges):
-        raw = np.asarray(series.data[low:high], dtype=float)
+    for zero, (low, high) in zip(windows.zero, edges, strict=True):
+        raw = np.asarray(series.data[:, low:high].T if axis else series.data[low:high], dtype=float)
         values = (raw if raw.ndim == 2 else raw[:, None])[:, kept] * scale + series.offset
-        values[_overlapping(stamps[low:high], stamps[low:high] + 1e-9, invalid)] = np.nan
+        values[overlapping(stamps[low:high], stamps[low:high] + 1e-9, invalid)] = np.nan
         trials.append(values)
-        times.append(stamps[low:high] - origins[index])
+        times.append(stamps[low:high] - zero)
     if not any(map(len, trials)):
         raise InputError(f"No sample of {series.name} lies within an interval.")
-    return trials, times, origins
+    step = 1.5 * np.median(np.diff(stamps[:1000])) if len(stamps) > 1 else 0.0
+    beyond = (spans[:, 0] < stamps[0] - step) | (spans[:, 1] > stamps[-1] + step)
+    if n_short := int((beyond & np.isfinite(spans[:, 0])).sum()):
+        message = f"{n_short} trials reach beyond the samples of {series.name}, and are cut short."
+        warn("beyond", message, DataWarning, n_short)
+    return trials, times
 
 # %% ../../nbs/io/nwb.ipynb #e5572116
 def _resampled(series: Any, starts: Array, stops: Array) -> Array:
@@ -220,7 +283,7 @@ def _read_inputs(
             )
     return columns
 
-# %% ../../nbs/io/nwb.ipynb #c2ca7448
+# %% ../../nbs/io/nwb.ipynb #b89336ff
 def _source(session: Session, variable: str | None, inputs: list[str]) -> str:
     taken = [path for name in inputs for path in _matching(session, name)]
     free = [path for path in session.candidates() if path not in taken]
@@ -235,36 +298,78 @@ def _source(session: Session, variable: str | None, inputs: list[str]) -> str:
     )
 
 
+def _kept_units(source: Any, names: Array, options: LoadOptions) -> list[int]:
+    kept = choose_units(list(names), options.units, options.exclude)
+    return kept if options.where is None else units_where(_about(source), options.where, kept)
+
+# %% ../../nbs/io/nwb.ipynb #5fc7c27e
+_Read = tuple[Recording, Array]  # the states, and each trial's time zero on the session's clock
+
+
+def _from_units(
+    session: Session, windows: Windows | None, coords: dict[str, Any], options: LoadOptions
+) -> _Read:
+    if options.dims is not None:
+        raise InputError("dims does not apply to spike times, which have no axes.")
+    if options.bin_width is None:
+        raise InputError(
+            f"Spike times need a bin width in seconds, as in {option('bin_width', 0.05)}. "
+            f"{session.name} holds:\n{session.describe()}"
+        )
+    table, width = session.sources["units"], check_positive("bin_width", options.bin_width)
+    spikes = _read_spikes(table, _kept_units(table, table.id.data[:], options), session.invalid)
+    windows = windows or windows_for(spikes, None, None, width)
+    return bin_spikes(spikes, windows, width, coords, options.missing), windows.zero
+
+
+def _from_series(
+    series: Any,
+    invalid: Array,
+    windows: Windows | None,
+    coords: dict[str, Any],
+    options: LoadOptions,
+) -> _Read:
+    dims = as_names(options.dims) or ["time", "unit"][: len(series.data.shape)]
+    if sorted(dims) != ["time", "unit"][: len(series.data.shape)]:
+        raise InputError(
+            f"{series.name} has shape {series.data.shape}, which does not fit the axes "
+            f"{tuple(dims)}. A series is time,unit or unit,time, and intervals cut its trials."
+        )
+    axis = dims.index("time")
+    names = np.arange((*series.data.shape, 1)[1 - axis])
+    kept = _kept_units(series, names, options)
+    windows = windows or Windows(np.zeros(1), np.array([-np.inf]), np.array([np.inf]))
+    trials, times = _cut_series(series, axis, kept, windows, invalid)
+    coords = coords | {"unit": names[kept], "time": (("trial", "time"), times)}
+    (one,) = recordings(from_arrays(trials, missing=options.missing, coords=coords))
+    return one, windows.zero
+
+# %% ../../nbs/io/nwb.ipynb #e62dbe9a
 def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
     """The states of a session, and the choices made."""
     inputs = as_names(options.inputs)
     variable, intervals = _source(session, options.variable, inputs), options.intervals
-    source, spans, coords = session.sources[variable], None, {}
-    if intervals is None and "trials" in session.intervals:
+    own_events = not isinstance(options.align, str | None)
+    if intervals is None and "trials" in session.intervals and not own_events:
         intervals = "trials"
     choices: dict[str, Any] = {"variable": variable, "intervals": intervals or None}
+    windows, coords = None, dict[str, Any]()
     with reading(session.name):
-        if intervals:
+        if intervals and not own_events:
             table = session.intervals[find_name("intervals", intervals, list(session.intervals))]
-            spans, coords = _spans(table), _trial_labels(table)
-            if not len(spans) or not (np.isfinite(spans).all() and (np.diff(spans) >= 0).all()):
-                raise InputError(
-                    f"Each row of {intervals} needs a start_time and a later stop_time."
-                )
-        names = source.id.data[:] if variable == "units" else np.arange((*source.data.shape, 1)[1])
-        kept = choose_units(list(names), options.units, options.exclude)
-        if variable != "units":
-            trials, times, origins = _cut_series(source, kept, spans, session.invalid)
-        elif options.bin_width is None:
+            windows, coords, choices["event_columns"] = _trials(table, options)
+        elif intervals or isinstance(options.align, str):
             raise InputError(
-                f"Spike times need a bin width in seconds, as in {option('bin_width', 0.05)}. "
-                f"{session.name} holds:\n{session.describe()}"
+                "align is a column of the intervals, or times in the place of intervals."
             )
+        elif own_events or options.window is not None:
+            windows = around(options.align if own_events else 0.0, options.window)
+        if variable == "units":
+            one, origins = _from_units(session, windows, coords, options)
+            choices["bin_width"] = one.dt
         else:
-            choices["bin_width"] = width = check_positive("bin_width", options.bin_width)
-            trials, times, origins = _bin_spikes(source, kept, spans, width, session.invalid)
-    coords |= {"unit": np.asarray(names)[kept], "time": (("trial", "time"), times)}
-    (one,) = recordings(from_arrays(trials, dt=options.dt, missing=options.missing, coords=coords))
-    with reading(session.name):
+            series = session.sources[variable]
+            one, origins = _from_series(series, session.invalid, windows, coords, options)
         columns = _read_inputs(session, one, origins, choices.get("bin_width"), inputs)
-    return from_recordings([with_inputs(one, columns, options.missing)]), choices
+    states = from_recordings([with_inputs(one, columns, options.missing)])
+    return from_arrays(states, dt=options.dt), choices

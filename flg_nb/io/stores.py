@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['hdf5_entry', 'open_hdf5', 'open_netcdf', 'open_zarr']
 
-# %% ../../nbs/io/stores.ipynb #defe88d3
+# %% ../../nbs/io/stores.ipynb #fcc78319
+import base64
 import importlib.util
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -21,7 +22,9 @@ from ..core.checks import require
 from ..core.errors import InputError
 from ..core.memory import check_memory
 from ..core.names import LoadOptions
+from ..data.arrays import on_disk
 from .contents import Contents, Entry, flatten, unreadable
+from .conventions import decoded, without_invalid
 from .files import refuse_pickle
 
 # %% ../../nbs/io/stores.ipynb #0256685b
@@ -78,34 +81,59 @@ def open_hdf5(path: Path, options: LoadOptions) -> Iterator[Contents]:
     with open_netcdf(path, options) as contents:
         yield contents
 
-# %% ../../nbs/io/stores.ipynb #c2fe6f27
-def _labelled_entries(dataset: xr.Dataset, group: str, stream_above: int) -> Contents:
-    def fetch(name: Any, streams: bool) -> xr.DataArray:
-        array = dataset[name]
-        if "dt" in dataset.attrs:
-            array = array.assign_attrs({"dt": dataset.attrs["dt"], **array.attrs})
-        for coordinate in array.coords.values():
-            check_memory(f"The coordinate {coordinate.name!r}", coordinate.shape)
-        return array if streams else array.load()
+# %% ../../nbs/io/stores.ipynb #fdded0df
+def _inheriting(dataset: xr.Dataset, parent: xr.Dataset) -> xr.Dataset:
+    coords = {
+        name: coord.variable
+        for name, coord in parent.coords.items()
+        if name not in dataset.variables
+        if all(dataset.sizes.get(dim, size) == size for dim, size in coord.sizes.items())
+    }
+    dt = {"dt": parent.attrs["dt"]} if "dt" in parent.attrs else {}
+    return dataset.assign_coords(coords).assign_attrs(dt | dataset.attrs)
 
-    contents = {}
+
+def _fetch(dataset: xr.Dataset, name: Any, streams: bool) -> xr.DataArray:
+    array = dataset[name]
+    if "dt" in array.coords and not array["dt"].ndim and array["dt"].dtype.kind in "iuf":
+        array = array.assign_attrs({"dt": array["dt"].item(), **array.attrs})
+    if "dt" in dataset.attrs:
+        array = array.assign_attrs({"dt": dataset.attrs["dt"], **array.attrs})
+    for coordinate in array.coords.values():
+        check_memory(f"The coordinate {coordinate.name!r}", coordinate.shape)
+    return array if streams else array.load()
+
+
+def _labelled_entries(groups: Mapping[str, xr.Dataset], netcdf: bool) -> Contents:
+    """The variables of groups whose times are not yet decoded."""
+    stream_above = memory.STREAM_BYTES if netcdf else 0
     has_dask = importlib.util.find_spec("dask") is not None
-    for name, array in dataset.data_vars.items():
-        streams = has_dask and array.nbytes > stream_above and array.dtype.kind in "biuf"
-        read, dims = partial(fetch, name, streams), tuple(map(str, array.dims))
-        contents[f"{group}/{name}".lstrip("/")] = Entry(
-            array.shape, array.dtype, read, dims, streams
-        )
+    contents: Contents = {}
+    done: dict[str, xr.Dataset] = {}
+    for group in sorted(groups):  # parents first
+        path = group.strip("/")
+        parent = done.get(path.rpartition("/")[0], xr.Dataset())
+        done[path] = dataset = _inheriting(decoded(groups[group], netcdf), parent)
+        for name, array in dataset.data_vars.items():
+            streams = has_dask and array.nbytes > stream_above and array.dtype.kind in "biuf"
+            where = f"{path}/{name}".lstrip("/")
+            fetch, dims = partial(_fetch, dataset, name, streams), tuple(map(str, array.dims))
+            finish = partial(without_invalid, netcdf=netcdf)
+            contents[where] = Entry(array.shape, array.dtype, fetch, dims, streams, finish)
+            attrs = dataset.attrs | array.attrs
+            if "dt" in attrs and array.ndim == 2 and len(groups) > 1:  # a group may be a trial
+                contents |= _attributes({"dt": attrs["dt"]}, where)
     return contents
 
-
+# %% ../../nbs/io/stores.ipynb #88499c64
 @contextmanager
 def open_netcdf(path: Path, options: LoadOptions) -> Iterator[Contents]:
     """The variables of a netCDF file, in all its groups."""
     with path.open("rb") as stream:
         classic = stream.read(3) == b"CDF"
+    untimed: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
     if classic:
-        groups = {"": xr.open_dataset(path, engine="scipy")}
+        groups = {"": xr.open_dataset(path, engine="scipy", **untimed)}
     else:
         import h5py
 
@@ -115,41 +143,92 @@ def open_netcdf(path: Path, options: LoadOptions) -> Iterator[Contents]:
 
         with h5py.File(path, "r") as file:
             file.visititems(check)
-        groups = xr.open_groups(path, engine="h5netcdf", phony_dims="sort")
+        groups = xr.open_groups(path, engine="h5netcdf", phony_dims="sort", **untimed)
     with ExitStack() as stack:
-        contents: Contents = {}
-        for group, dataset in groups.items():
+        for dataset in groups.values():
             stack.enter_context(dataset)  # a streamed variable opens the file again
-            contents |= _labelled_entries(dataset, group.strip("/"), memory.STREAM_BYTES)
-        yield contents
+        yield _labelled_entries(groups, netcdf=True)
 
-# %% ../../nbs/io/stores.ipynb #899a029d
+# %% ../../nbs/io/stores.ipynb #0b7d4e97
+_PACKING = {"scale_factor", "add_offset"}
+_CODING = {*_PACKING, "_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"}
+
+
+def _zarr_dims(array: Any) -> tuple[str, ...] | None:
+    dims = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    return tuple(dims) if dims and all(dims) else None
+
+
+def _marks_gaps(fill: Any, attrs: Mapping[str, Any]) -> bool:
+    return fill is not None and bool(fill != 0 or _PACKING & set(attrs))
+
+
+def _zarr_group(root: Path, group: str, arrays: dict[str, Any]) -> xr.Dataset:
+    """The arrays of one group that name their axes, not yet decoded."""
+    store = xr.backends.ZarrStore.open_group(root, mode="r", group=group, consolidated=False)
+    variables = {}
+    for name, array in arrays.items():
+        variables[name] = variable = store.open_store_variable(name)
+        if "_FillValue" not in array.attrs and not _marks_gaps(array.fill_value, array.attrs):
+            variable.attrs.pop("_FillValue", None)
+    return xr.Dataset(variables, attrs=store.get_attrs())
+
+
+def _decode_alone(array: Any, values: Any) -> Any:
+    """The `values` of a Zarr array that no group describes, decoded."""
+    attrs = {name: value for name, value in array.attrs.items() if name in _CODING}
+    if isinstance(fill := attrs.get("_FillValue"), str):  # how xarray writes a float
+        attrs["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")[0]
+    elif array.metadata.zarr_format == 2 and _marks_gaps(array.fill_value, attrs):
+        attrs.setdefault("_FillValue", array.fill_value)
+    dims = [f"axis{axis}" for axis in range(array.ndim)]
+    stored = xr.Dataset({"values": (dims, values if on_disk(values) else values[...], attrs)})
+    return without_invalid(decoded(stored, netcdf=False)["values"], netcdf=False).data
+
+
+def _plain_entry(array: Any) -> Entry:
+    coded = _zarr_dims(array) or _CODING & set(array.attrs)
+    finish = partial(_decode_alone, array) if coded else None
+    return Entry(array.shape, np.dtype(array.dtype), lambda: array, _zarr_dims(array), True, finish)
+
+# %% ../../nbs/io/stores.ipynb #32590563
+def _check_zarr(array: Any, name: str, store: str, allow_pickle: bool) -> None:
+    metadata = array.metadata.to_dict()
+    codecs = str([metadata.get(key) for key in ("filters", "compressor", "codecs")])
+    if "pickle" in codecs.lower() and not allow_pickle:
+        raise refuse_pickle(store, "a codec for numbers, such as the default")
+    check_memory(f"One chunk of {store}", array.chunks, advice="Use smaller chunks.")
+    if array.ndim == 1:
+        check_memory(f"{name!r} in {store}", array.shape)
+
+
 def open_zarr(path: Path, options: LoadOptions) -> Contents:
     """The arrays of a Zarr store, whether or not xarray wrote it."""
     zarr = require("zarr", "zarr")
-    root = zarr.open(path, mode="r")
+    root, path = zarr.open(path, mode="r"), path.resolve()
     nodes = {"": root}
     if isinstance(root, zarr.Group):
         nodes |= zarr.open_group(path, mode="r", use_consolidated=False).members(max_depth=None)
+    elif _zarr_dims(root) and any((path.parent / n).exists() for n in ("zarr.json", ".zgroup")):
+        siblings = open_zarr(path.parent, options)
+        if path.name in siblings:  # and not a coordinate
+            return {"": siblings[path.name]}
     contents: Contents = {}
-    named = []
-    for name, node in nodes.items():
+    labelled: dict[str, dict[str, Any]] = {}  # the arrays of each group that xarray can read
+    for name, node in sorted(nodes.items()):
         contents |= _attributes(node.attrs, name)
-        if isinstance(node, zarr.Array):
-            metadata = node.metadata.to_dict()
-            codecs = str([metadata.get(key) for key in ("filters", "compressor", "codecs")])
-            if "pickle" in codecs.lower() and not options.allow_pickle:
-                raise refuse_pickle(path.name, "a codec for numbers, such as the default")
-            check_memory(f"One chunk of {path.name}", node.chunks, advice="Use smaller chunks.")
-            if node.ndim == 1:
-                check_memory(f"{name!r} in {path.name}", node.shape)
-            dims = metadata.get("dimension_names") or node.attrs.get("_ARRAY_DIMENSIONS")
-            named.append(bool(dims) or not node.ndim)
-            fetch = partial(nodes.get, name)
-            dims = tuple(dims) if dims else None
-            contents[name] = Entry(node.shape, np.dtype(node.dtype), fetch, dims, streams=True)
-    if isinstance(root, zarr.Group) and all(named):
-        contents = {}
-        for group, dataset in xr.open_groups(path, engine="zarr", consolidated=False).items():
-            contents |= _labelled_entries(dataset, group.strip("/"), stream_above=0)
-    return contents
+        if isinstance(node, zarr.Group):
+            labelled[name] = {}
+            continue
+        _check_zarr(node, name, path.name, options.allow_pickle)
+        if name and (_zarr_dims(node) or "_ARRAY_DIMENSIONS" in node.attrs):
+            group, _, short = name.rpartition("/")
+            labelled[group][short] = node
+        else:
+            contents[name] = _plain_entry(node)
+    if not any(labelled.values()):
+        return contents
+    groups = {group: _zarr_group(path, group, arrays) for group, arrays in labelled.items()}
+    if all(name not in contents or not nodes[name].ndim for name in nodes):
+        contents = {name: entry for name, entry in contents.items() if name in nodes}
+    return contents | _labelled_entries(groups, netcdf=False)

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['beside', 'time_vectors', 'wanted', 'from_variables']
 
-# %% ../../nbs/io/variables.ipynb #3ff684ff
+# %% ../../nbs/io/variables.ipynb #d3fe11d0
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from ..data.labels import label_array
 from ..data.recording import Trajectories
 from .contents import Contents, describe, select
 
-# %% ../../nbs/io/variables.ipynb #f502e7c1
+# %% ../../nbs/io/variables.ipynb #eba66eae
 def _values(contents: Contents, path: str) -> Array:
     return label_array(np.asarray(contents[path].read(path)).squeeze())
 
@@ -67,11 +68,15 @@ def _own_labels(contents: Contents, paths: list[str]) -> dict[str, Any]:
 
 
 def _stored_dt(contents: Contents, paths: list[str]) -> float | None:
-    found = beside(contents, paths, "dt") or select(contents, "dt")
+    """The nearest `dt`: of the arrays, of their groups, or of the groups above."""
+    while not (found := beside(contents, paths, "dt")) and any(paths):
+        paths = [path.rpartition("/")[0] for path in paths]
+    found = found or select(contents, "dt")
     entries = [contents[path] for path in found]
-    if not found or any(entry.size != 1 or entry.dtype.kind not in "iuf" for entry in entries):
+    if not found or any(entry.size != 1 or entry.dtype.kind not in "iufm" for entry in entries):
         return None
-    steps = {float(_values(contents, path)) for path in found}
+    values = [_values(contents, path) for path in found]
+    steps = {float(v / np.timedelta64(1, "s") if v.dtype.kind == "m" else v) for v in values}
     if len(steps) > 1:
         raise InputError(f"The trials differ in dt ({min(steps):g} to {max(steps):g}); resample.")
     return steps.pop()
@@ -122,7 +127,7 @@ def _doubts(contents: Contents, paths: list[str], axes: Any, options: LoadOption
             message = f"The file's {name!r} is not used. If it marks padding, pass "
             warn("padding", f"{message}{option(name, name)}.", DataWarning)
 
-# %% ../../nbs/io/variables.ipynb #fa24d9d1
+# %% ../../nbs/io/variables.ipynb #97ca252c
 def _trial_names(paths: list[str]) -> list[Any]:
     """The part of each path that tells it from the others, as a number if it is one."""
     for pattern in ("[0-9]+|[^0-9]+", "[^/]+"):
@@ -137,7 +142,17 @@ def _trial_names(paths: list[str]) -> list[Any]:
     return paths
 
 
-def _read_trials(contents: Contents, paths: list[str], dims: list[str]) -> list[Any]:
+def _own_clocks(arrays: list[Any]) -> dict[str, Any]:
+    """The time stamps of trials that all have them."""
+    if not all("time" in getattr(array, "indexes", ()) for array in arrays):
+        return {}
+    return {"time": (("trial", "time"), [array["time"].values for array in arrays])}
+
+
+def _read_trials(
+    contents: Contents, paths: list[str], dims: list[str]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The (time, unit) values of each trial, and their time stamps as a label."""
     entries = [contents[path] for path in paths]
     check_memory("The trials", [sum(entry.size * entry.dtype.itemsize for entry in entries)], 1)
     axes = [dim for dim in dims if dim != "trial"] or entries[0].dims or ["time", "unit"]
@@ -156,15 +171,18 @@ def _read_trials(contents: Contents, paths: list[str], dims: list[str]) -> list[
             f"Read as ({', '.join(axes)}), the trials have from {widths[0]} to {widths[-1]} units. "
             f"If the axes are the other way round, pass {option('dims', ','.join(axes[::-1]))}."
         )
-    trials = []
-    for path, entry in zip(paths, entries, strict=True):
-        values = as_numbers(entry.read(path), f"The values of {path!r}")
+    trials, arrays = [], [contents[path].read(path) for path in paths]
+    for path, array in zip(paths, arrays, strict=True):
+        values = as_numbers(array, f"The values of {path!r}")
         trials.append(values if axes[0] == "time" else values.T)
-    return [trial if trial.size else np.empty((0, widths[0]), bool) for trial in trials]
+    trials = [trial if trial.size else np.empty((0, widths[0]), bool) for trial in trials]
+    return trials, _own_clocks(arrays)
 
-# %% ../../nbs/io/variables.ipynb #d870811a
+# %% ../../nbs/io/variables.ipynb #2c743b90
 def _chunked(values: Any, axes: tuple[str, ...]) -> Any:
     """A stored array as Dask chunks of whole states, in the order in which they will be read."""
+    if on_disk(values):
+        return values
     sizes = dict(zip(axes, values.shape, strict=True))
     chunks, room = dict.fromkeys(axes, 1), 2**22
     for dim in [dim for dim in ("unit", "time", "trial") if dim in sizes]:
@@ -183,11 +201,10 @@ def _read_array(contents: Contents, path: str, dims: list[str]) -> xr.DataArray:
     n_states = entry.size // width
     n_bytes = 50 * n_states + 16 * width * min(n_states, 256)  # their addresses, and one block
     check_memory(f"The shape {entry.shape}", [n_bytes], 1, "Save a part of the array.")
-    values = entry.read(path)
     if entry.dims and set(axes) == set(entry.dims):
         axes = entry.dims  # axes that the file names keep their names
-    if entry.streams and not on_disk(values) and len(set(axes)) == len(axes) == values.ndim:
-        values = _chunked(values, axes)
+    fitting = len(set(axes)) == len(axes) == len(entry.shape)
+    values = entry.read(path, partial(_chunked, axes=axes) if fitting else None)
     if not isinstance(values, xr.DataArray):
         values = as_numbers(values, f"The values of {path!r}" if path else "The values")
     if len(axes) != values.ndim or len(set(axes)) < len(axes) or "time" not in axes:
@@ -261,15 +278,15 @@ def _read_inputs(
             inputs[name] = values
     return inputs
 
-# %% ../../nbs/io/variables.ipynb #7bb1cfa8
+# %% ../../nbs/io/variables.ipynb #c9c980c4
 def from_variables(contents: Contents, paths: list[str], options: LoadOptions) -> Trajectories:
     """The states at `paths`."""
     dims = as_names(options.dims)
     states: Any
     if len(paths) > 1:
-        states = _read_trials(contents, paths, dims)
+        states, clocks = _read_trials(contents, paths, dims)
         sizes = {"trial": len(states), "time": max(map(len, states))}
-        coords = {"trial": _trial_names(paths), **_own_labels(contents, paths)}
+        coords = {"trial": _trial_names(paths), **_own_labels(contents, paths), **clocks}
     else:
         states, coords = _read_array(contents, paths[0], dims), {}
         sizes = {str(dim): size for dim, size in states.sizes.items() if dim in ("trial", "time")}
@@ -289,8 +306,10 @@ def from_variables(contents: Contents, paths: list[str], options: LoadOptions) -
     stored = getattr(states, "dims", dims or contents[paths[0]].dims or ())
     states, named = _chosen(states, options.units, options.exclude)
     dt = options.dt
-    if dt is None and "time" not in coords and not contents[paths[0]].dims:
+    if dt is None and "time" not in coords and "dt" not in getattr(states, "attrs", ()):
         dt = _stored_dt(contents, paths)
+        if dt is not None and "time" in getattr(states, "coords", ()):  # the stamps have a say
+            states, dt = states.assign_attrs(dt=dt), None
     coords |= named
     read = from_arrays(
         states, lengths=lengths, mask=mask, dt=dt, missing=options.missing, coords=coords

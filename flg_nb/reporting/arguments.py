@@ -57,7 +57,7 @@ def _level(text: str) -> float | None:
         None if text.lower() == "none" else _numbers(float, "a level such as 0.95, or none")(text)
     )
 
-# %% ../../nbs/reporting/arguments.ipynb #4ff246e3
+# %% ../../nbs/reporting/arguments.ipynb #39caeedb
 _Flags = dict[str, tuple[Any, ...]]
 READING: _Flags = {
     "variable": ("NAME", "the array to read; D/data is a struct's field, '*/x' one array a trial"),
@@ -69,11 +69,16 @@ READING: _Flags = {
     "inputs": ("NAMES", "columns, variables or NWB series that drove the states"),
     "units": ("NAMES", "the units to keep"),
     "exclude": ("NAMES", "the units to leave out"),
-    "unit_column": ("COLUMN", "in a long table, the column that names the unit"),
+    "unit_column": ("COLUMN", "in a long table or a list of spikes, what names the unit"),
     "lengths": ("NAME", "the variable with the length of each padded trial"),
     "mask": ("NAME", "the variable that marks the real steps"),
     "intervals": ("TABLE", "the NWB interval table that cuts the trials"),
     "bin_width": ("TIME", "bin spikes or steps to this width", float),
+    "spike_times": ("NAME", "the column, variable or cell array of spike times"),
+    "align": ("LABEL", "count time from this event of each trial"),
+    "window": ("START:STOP", "for spikes and NWB: cut this span around --align from the session"),
+    "where": ("CONDITIONS", "for spikes and NWB: the units to keep, as in quality=good,snr>2"),
+    "sheet": ("NAME", "the sheet of an Excel workbook"),
     "separator": ("CHAR", "a table's separator"),
     "decimal": ("CHAR", "a table's decimal mark"),
     "header": ("LINE", "the line with a table's column names; 0 if there is none", int),
@@ -82,7 +87,6 @@ READING: _Flags = {
     "allow_pickle": (None, "unpickle the file, which can run any code in it"),
 }
 PREPARING: _Flags = {
-    "align": ("LABEL", "count time from this event of each trial"),
     "crop": ("START:STOP", "keep this span of time"),
     "smooth": ("TIME", "smooth over this time, which makes motion look more coherent", float),
     "subtract_mean": ("LABEL|all", "subtract the mean trajectory of each condition"),
