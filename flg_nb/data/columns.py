@@ -189,7 +189,7 @@ def _is_index(column: pd.Series) -> bool:
     counts = len(set(values)) == len(values) or np.mean(np.diff(values) == 1) > 0.5
     return bool(counts and _is_whole(values))
 
-# %% ../../nbs/data/columns.ipynb #72c8c00d
+# %% ../../nbs/data/columns.ipynb #e81ab662
 _FEW_LEVELS = 12  # a task seldom has more conditions than this, unless they are numbered
 
 
@@ -209,13 +209,13 @@ def _is_label(name: str, table: pd.DataFrame, trial: Array) -> bool:
     counts = np.unique_counts(values).counts
     changing, repeats = np.mean(steps != 0), len(counts) <= len(values) / 4
     keeps_time = role_of(name) != "label" or bool({"time", "onset", "trial"} & set(words(name)))
-    seldom = changing <= 1 / 3 or (np.mean(steps >= 0) > 0.8 and (repeats or keeps_time))
+    counts_up = np.mean(steps >= 0) > 0.8 and (repeats or keeps_time or _is_whole(values))
+    seldom = changing <= 1 / 3 or counts_up
     plainly_named = len(words(name)) == 1 or _rank(name) is not None
     if not seldom and not (plainly_named and (_is_whole(values) or repeats)):
         return False
-    if keeps_time:
-        return True
-    if changing < (1 - np.sum((counts / len(values)) ** 2)) / 2:  # half of what chance would give
+    by_chance = 1 - np.sum((counts / len(values)) ** 2)  # how often it would change if shuffled
+    if keeps_time or changing < by_chance / 2:
         return True
     smooth = np.mean(steps**2) < np.var(values)
     if not seldom and len(counts) > _FEW_LEVELS and (smooth or not _is_whole(values)):

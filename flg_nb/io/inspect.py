@@ -252,7 +252,10 @@ def _attempt(path: Path, options: dict[str, Any]) -> list[str]:
         remarks.append("With this many states, start with the estimator that needs no kernel.")
     return remarks
 
-# %% ../../nbs/io/inspect.ipynb #5d15d85a
+# %% ../../nbs/io/inspect.ipynb #51a7923b
+_PARTS_OF_FOLDERS = ["spike_times.npy", "iscell.npy"]
+
+
 def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
     """List what a file holds, and end with the command that would analyse it.
 
@@ -269,6 +272,10 @@ def inspect(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> str:
         warnings.simplefilter("always", FlgWarning)
         with opened(file, kind, LoadOptions(allow_pickle=allow_pickle)) as held:
             listing, options, remarks = _survey(held, kind.name)
+        if file.suffix == ".npy" and any((file.parent / n).exists() for n in _PARTS_OF_FOLDERS):
+            remarks.append(
+                "This looks like part of a sorter's or suite2p's output; inspect its folder."
+            )
         del held  # the file is read again below
         options |= {"allow_pickle": True} if allow_pickle else {}
         parts = [file] if file.is_file() else list(file.rglob("*.npy"))

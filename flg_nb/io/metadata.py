@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.names import as_names, find_name, option
 from ..core.types import Array
 
-# %% ../../nbs/io/metadata.ipynb #bdf4f00e
+# %% ../../nbs/io/metadata.ipynb #c9445307
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -44,7 +44,7 @@ def _meets(about: pd.DataFrame, condition: str) -> Array:
 def describe_units(about: pd.DataFrame) -> str:
     """Each property of the units, with its values or their range."""
     parts = []
-    for name, column in about.items():
+    for name, column in about.dropna(axis=1, how="all").items():
         levels = [str(level) for level in column.dropna().unique()]
         if column.dtype.kind in "iuf" and len(levels) > 4:
             levels = [f"{column.min():.3g} to {column.max():.3g}"]

@@ -135,7 +135,7 @@ def _from_columns(table: pd.DataFrame, keys: dict[str, str]) -> SpikeFile:
     choices = keys | ({"columns": {"left_out": left_out}} if left_out else {})
     return SpikeFile(spikes, choices, about_units, labels)
 
-# %% ../../nbs/io/spike_files.ipynb #c7b9d944
+# %% ../../nbs/io/spike_files.ipynb #fbc0eac8
 def spikes_in_table(frame: pd.DataFrame, options: LoadOptions) -> SpikeFile | None:
     """The spikes of a table, if it has one row a spike."""
     names = [str(name).strip() for name in [*frame.index.names, *frame.columns] if name is not None]
@@ -162,7 +162,9 @@ def spikes_in_table(frame: pd.DataFrame, options: LoadOptions) -> SpikeFile | No
     rows_at_each_time = times.value_counts().sort_index()
     steps = np.diff(rows_at_each_time.index)
     on_a_grid = rows_at_each_time.nunique() == 1 and np.allclose(steps, steps[:1], rtol=0.2)
-    return None if on_a_grid else _from_columns(table, keys)
+    file = None if on_a_grid else _from_columns(table, keys)
+    varying = file.choices.get("columns", {}).get("left_out", []) if file else []
+    return file if all(role_of(name) == "index" for name in varying) else None
 
 # %% ../../nbs/io/spike_files.ipynb #ad5afa35
 def _is_vector(contents: Contents, path: str, kinds: str = "iuf") -> bool:
