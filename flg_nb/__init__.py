@@ -11,6 +11,7 @@ from .analysis.baselines import baselines
 from .analysis.circulation import circulation_test
 from .analysis.compare import compare
 from .analysis.contributions import contributions
+from .analysis.explain import explain
 from .analysis.geometry import geometry
 from .analysis.learning_curve import learning_curve
 from .analysis.null_test import null_test
@@ -42,6 +43,7 @@ __all__ = [
     "circulation_test",
     "compare",
     "contributions",
+    "explain",
     "geometry",
     "inspect",
     "learning_curve",

@@ -110,7 +110,7 @@ def metric_root(metric: Any, units: Array) -> Array | None:
         raise InputError("metric must be symmetric, positive semidefinite and not zero.")
     return (vectors * np.sqrt(values.clip(0))) @ vectors.T
 
-# %% ../../nbs/data/pairs.ipynb #f99583d2
+# %% ../../nbs/data/pairs.ipynb #4ab6cbdb
 @dataclass(frozen=True, eq=False)
 class PairSet:
     """The pairs of one system at one lag."""
@@ -161,6 +161,11 @@ class PairSet:
         """Each block's place, sources and displacements; `width` is the caller's own row size."""
         for part in block_slices(len(self), max(width, self.n_units)):
             yield part, *self.read(part)
+
+    def inner_matrix(self, rows: Array) -> Array:
+        """The inner products, in the metric, of every two of these rows."""
+        rows = rows if self.root is None else rows @ self.root
+        return rows @ rows.T
 
     def inner(self, left: Array, right: Array | None = None) -> Array:
         """Row by row inner products in the metric; squared lengths if `right` is left out."""

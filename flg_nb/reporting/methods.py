@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['methods_paragraph']
 
-# %% ../../nbs/reporting/methods.ipynb #f7bbe455
+# %% ../../nbs/reporting/methods.ipynb #02ead7bf
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,10 +14,11 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.words import listed, printable
+from ..estimators.crossfit import learner_in_words
 from ..estimators.table import kind_of
-from .entries import check_result, settings_of
+from .entries import check_result, is_budget, settings_of
 
-# %% ../../nbs/reporting/methods.ipynb #2cac28a4
+# %% ../../nbs/reporting/methods.ipynb #433e1987
 _NORMALIZED = {
     "rms": "centred and divided by their root-mean-square norm",
     "whiten": "centred and whitened symmetrically",
@@ -56,13 +57,24 @@ def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
         yield "Sources were weighted unequally in all averages."
     if settings.get("metric") is not None:
         yield "Lengths were measured in a metric that we supplied."
-    yield "Total transport and circulation were computed directly from the observed pairs."
 
-# %% ../../nbs/reporting/methods.ipynb #2bd9d34f
+# %% ../../nbs/reporting/methods.ipynb #b1301742
 def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
+    yield "Total transport and circulation were computed directly from the observed pairs."
     kinds = [kind_of(name) for name in np.ravel(result["estimator"]).tolist()]
     for kind in sorted(kinds, key=lambda kind: -kind.trust):
         yield from kind.methods(result, settings)
+
+
+def _budget(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
+    yield (
+        "The mean squared step was split into what the state, then any inputs, and then "
+        f"{settings['history_steps']} earlier states each add to its prediction."
+    )
+    if settings["noise"] is None:
+        yield f"Predictions came from {learner_in_words(settings).rstrip(',')}, on held-out data."
+    else:
+        yield from kind_of("latent").methods(result, settings)
 
 
 def _uncertainty(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
@@ -79,9 +91,10 @@ def _uncertainty(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
 
 
 def methods_paragraph(result: xr.Dataset) -> str:
-    """A paragraph that says how a result of `geometry`, `audit` or `compare` was computed."""
-    check_result(result, "transport", source="geometry, audit or compare")
+    """A paragraph that says how `geometry`, `audit`, `compare` or `explain` got a result."""
+    if not is_budget(result):
+        check_result(result, "transport", source="geometry, audit or compare")
     if not (settings := settings_of(result)):
         raise InputError("The result has lost its attrs, which hold the settings. Pass it whole.")
-    parts = (_data, _estimators, _uncertainty)
+    parts = (_data, _budget if is_budget(result) else _estimators, _uncertainty)
     return printable(" ".join(text for part in parts for text in part(result, settings)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_summary', 'to_html']
 
-# %% ../../nbs/reporting/report.ipynb #b46f1f07
+# %% ../../nbs/reporting/report.ipynb #844f8183
 import base64
 import io
 import json
@@ -16,19 +16,27 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ..core.words import printable
+from .budget_plots import plot_budget
 from .canvas import height, label_width, rows_of
-from .entries import check_result, settings_of
+from .entries import check_result, is_budget, settings_of
 from .methods import methods_paragraph
 from .plots import plot_audit, plot_comparison, plot_decomposition, plot_profile
 from .summary import overview, sections
 from .tables import to_csv, to_latex
 
-# %% ../../nbs/reporting/report.ipynb #0f827b26
+# %% ../../nbs/reporting/report.ipynb #08fb896c
 def plot_summary(result: xr.Dataset) -> Figure:
     """Transport, the coherent fraction and circulation of `geometry`, `audit` or `compare`.
 
+    For `explain` it is the budget.
     The figure does not belong to pyplot: show it as a cell's value, or call its `savefig`.
     """
+    if is_budget(result):
+        rows = rows_of(result, "share", skip=["source"])
+        figure = Figure((7 + label_width(rows), height(len(rows)) + 0.4), layout="constrained")
+        ax = plot_budget(result, ax=figure.subplots())
+        ax.set_title("What moves the states?", loc="left", fontweight="bold")
+        return figure
     check_result(result, "transport", "pair_transport", source="geometry, audit or compare")
     compared = "system_" in result.dims
     rows = rows_of(result, "transport", skip=[] if compared else ["estimator"])
@@ -66,7 +74,7 @@ pre { background: #f5f5f5; padding: .8rem; overflow-x: auto; font-size: .85rem }
 .warnings { background: #fff4dc; border-left: 4px solid #e69f00; padding: .6rem 1rem .6rem 2rem }
 """
 
-# %% ../../nbs/reporting/report.ipynb #ae783e62
+# %% ../../nbs/reporting/report.ipynb #d43a4b7a
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
@@ -77,7 +85,7 @@ _PAGE = """<!DOCTYPE html>
 <p>{{ overview | join(" ") }}</p>
 {% if notes %}<ul class="warnings">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
 {% endif %}
-<img alt="Transport, coherent fraction and circulation" src="data:image/png;base64,{{ summary }}">
+<img alt="The main results, as in the tables below" src="data:image/png;base64,{{ summary }}">
 {% for name, parts in cells %}
 <h2>{{ name or "Results" }}</h2>
 {% for part in parts %}
@@ -89,7 +97,7 @@ _PAGE = """<!DOCTYPE html>
 {% for text in row[1:] %}<td>{{ text }}</td>{% endfor %}</tr>{% endfor %}</tbody></table></div>
 {% else %}<ul>{% for sentence in part.sentences %}<li>{{ sentence }}</li>{% endfor %}</ul>
 {% endif %}{% endfor %}{% endfor %}
-<h2>More figures</h2>
+{% if figures %}<h2>More figures</h2>{% endif %}
 {% for text, png in figures %}
 <figure><img alt="{{ text }}" src="data:image/png;base64,{{ png }}" width="720">
 <figcaption>{{ text }}</figcaption></figure>{% endfor %}
@@ -103,7 +111,7 @@ _PAGE = """<!DOCTYPE html>
 </body></html>
 """
 
-# %% ../../nbs/reporting/report.ipynb #3ea64dfe
+# %% ../../nbs/reporting/report.ipynb #338024bf
 def _png(figure: Figure) -> str:
     figure.savefig(stream := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
     return base64.b64encode(stream.getvalue()).decode()
@@ -133,7 +141,7 @@ def to_html(
     Parameters
     ----------
     result
-        From `geometry`, `audit` or `compare`.
+        From `geometry`, `audit`, `compare` or `explain`.
     title, notes
         The heading, and warnings to show under it. Save the page as UTF-8.
     """
@@ -146,11 +154,11 @@ def to_html(
         overview=overview(result),
         notes=[printable(note) for note in ([notes] if isinstance(notes, str) else notes)],
         summary=_png(plot_summary(result)),
-        figures=_more_figures(result),
+        figures=[] if is_budget(result) else _more_figures(result),
         settings=[
             (name, printable(json.dumps(value, ensure_ascii=False)))
             for name, value in settings_of(result).items()
         ],
-        latex=to_latex(result),
+        latex=to_latex(result, "share" if is_budget(result) else None),
         csv=to_csv(result),
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Section', 'sections', 'overview', 'align', 'to_text']
 
-# %% ../../nbs/reporting/summary.ipynb #534038b7
+# %% ../../nbs/reporting/summary.ipynb #039e787e
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from ..analysis.verdict import MUCH_NOISE
 from ..core.words import listed, printable
 from ..estimators.kernel.family import smoothing_effect
 from ..estimators.table import kind_of
-from .entries import caption, cells, check_result, estimate, settings_of
+from .entries import caption, cells, check_result, estimate, is_budget, settings_of
 
 # %% ../../nbs/reporting/summary.ipynb #61578af8
 _TRUSTED = {
@@ -94,7 +94,7 @@ def _verdict(cell: xr.Dataset) -> Section:
     totals = [(float(one["transport"]), float(one["pair_transport"])) for one in smoothed]
     return Section("Smoothing", sentences=[smoothing_effect(*two) for two in totals])
 
-# %% ../../nbs/reporting/summary.ipynb #ca74edf1
+# %% ../../nbs/reporting/summary.ipynb #61e2d174
 def _one_system(cell: xr.Dataset) -> Iterator[Section]:
     each = _by_estimator(cell)
     yield _trusted(each)
@@ -130,8 +130,18 @@ def _several_systems(cell: xr.Dataset) -> Iterator[Section]:
     yield _in_full(f"In full, with the estimator {cell['estimator'].item()}", systems, _IN_FULL)
 
 
+def _budget(cell: xr.Dataset) -> list[Section]:
+    rows = [[caption(at), estimate(one, "share", 3)] for at, one in cells(cell, ["source"])]
+    more = [
+        [name, estimate(cell, name, 3)] for name in ("inputs_alone", "pair_transport", "n_scored")
+    ]
+    return [Section("Shares of the motion", rows=rows), _verdict(cell), Section("Also", rows=more)]
+
+
 def sections(result: xr.Dataset) -> list[tuple[str, list[Section]]]:
     """The name of each cell, and its sections."""
+    if is_budget(result):
+        return [(caption(at), _budget(one)) for at, one in cells(result, result["verdict"].dims)]
     check_result(result, "transport", "pair_transport", source="geometry, audit or compare")
     compared = "system_" in result.dims
     side_by_side, describe = (
@@ -144,7 +154,7 @@ def sections(result: xr.Dataset) -> list[tuple[str, list[Section]]]:
         found.append((caption(at), [part for part in parts if part.rows or part.sentences]))
     return found
 
-# %% ../../nbs/reporting/summary.ipynb #8336bc80
+# %% ../../nbs/reporting/summary.ipynb #157168d4
 def overview(result: xr.Dataset) -> list[str]:
     """What was analysed, and how to read the tables."""
     settings = settings_of(result)
@@ -164,7 +174,7 @@ def align(rows: list[list[str]]) -> list[str]:
 
 
 def to_text(result: xr.Dataset) -> str:
-    """The summary of `geometry`, `audit` or `compare`, as the command line prints it."""
+    """The summary of `geometry`, `audit`, `compare` or `explain`, as `flg` prints it."""
     found = sections(result)
     lines = [" ".join(overview(result))]
     for name, parts in found:
