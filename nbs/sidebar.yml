@@ -7,6 +7,8 @@ website:
         contents:
           - guide/reading_the_numbers.ipynb
           - guide/your_own_network.ipynb
+          - guide/what_moves_it.ipynb
+          - guide/learners.ipynb
           - guide/neural_recordings.ipynb
           - guide/is_it_more_than.ipynb
           - guide/comparing_systems.ipynb
@@ -34,6 +36,7 @@ website:
           - theory/finite_bandwidth.ipynb
           - theory/fraction_floor.ipynb
           - theory/measurement_noise.ipynb
+          - theory/budget.ipynb
       - section: "Estimators"
         contents:
           - estimators/protocol.ipynb
@@ -67,6 +70,7 @@ website:
           - models/branch.ipynb
           - analysis/geometry.ipynb
           - analysis/audit.ipynb
+          - analysis/explain.ipynb
           - analysis/compare.ipynb
           - analysis/circulation.ipynb
           - analysis/null_test.ipynb
