@@ -69,7 +69,7 @@ class Gated(torch.nn.Module):
         blocks = torch.tensor(x, dtype=torch.float32).split(8192)
         return torch.cat([self(block.to(self.ends[0].device)).cpu() for block in blocks]).numpy()
 
-# %% ../../../nbs/estimators/learners/network.ipynb #5936b8f1
+# %% ../../../nbs/estimators/learners/network.ipynb #7dd5ffa8
 def train(
     network: Gated,
     training: tuple[Array, Array],
@@ -92,7 +92,7 @@ def train(
             error = np.mean((network.predict(validation[0]) - validation[1]) ** 2)
             if error < least:
                 least, best = error, {k: v.clone() for k, v in network.state_dict().items()}
-            elif not error < 1.3 * least:
+            elif step > steps / 4 and not error < 1.3 * least:  # the first steps can be wild
                 break
         if step == steps or (stop is not None and stop.is_set()):
             break
