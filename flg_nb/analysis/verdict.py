@@ -16,7 +16,7 @@ from ..data.recording import Recording
 from ..estimators.kernel.family import smoothing_effect
 from ..estimators.protocol import Estimator, Row, with_interval
 
-# %% ../../nbs/analysis/verdict.ipynb #46185215
+# %% ../../nbs/analysis/verdict.ipynb #7eb2448d
 def _circulation(p_value: float | None, residual_p: float | None) -> str:
     if p_value is None:
         return "There are too few independent trials, groups or blocks to test for circulation."
@@ -32,8 +32,8 @@ def _circulation(p_value: float | None, residual_p: float | None) -> str:
         )
     return (
         f"{found}, and so do single trials around their mean time course (p = {residual_p:.2g}): "
-        "by rotation, by conditions or timing that differ between trials, or by delays or filters "
-        "that differ by unit."
+        "by rotation, by conditions, timing or gain that differ between trials, or by delays or "
+        "filters that differ by unit."
     )
 
 
