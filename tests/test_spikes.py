@@ -36,6 +36,7 @@ def test_every_form_gives_the_same_counts():
         (session.astype(">f8")[:, None], UNITS.astype(">f8")),
         (list(session), [f"u{unit}" for unit in UNITS]),
         (trains,),
+        (pd.Series(trains),),
         (trains[::-1], list("cba")),
         (dict(zip("cba", trains[::-1], strict=True)),),
     ]:

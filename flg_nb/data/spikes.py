@@ -262,9 +262,11 @@ def bin_spikes(
     shape = (len(n_bins), int(n_bins.max()))
     return replace(make_recording(Store(counts), trial, step, shape, coords, missing), dt=width)
 
-# %% ../../nbs/data/spikes.ipynb #2d290900
+# %% ../../nbs/data/spikes.ipynb #61f7c672
 def _gathered(times: Any, units: Any, trial: Any) -> Spikes:
     """The spikes in any form that `spikes` takes."""
+    if isinstance(times, pd.Series) and len(times) and np.ndim(times.iloc[0]):
+        times = times.to_dict()  # as in an NWB table of units
     named = isinstance(times, Mapping)
     if not named and not (is_list(times) and len(times) and np.ndim(times[0])):
         if units is None:

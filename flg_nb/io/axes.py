@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.types import Array
 
-# %% ../../nbs/io/axes.ipynb #6616b0b3
+# %% ../../nbs/io/axes.ipynb #dbd9ee34
 _SURE = 5  # standard deviations of the shuffles
 
 
@@ -42,7 +42,7 @@ def _smoothness(block: Array, axis: int) -> float:
 def smooth_axis(block: Array, among: list[int]) -> int | None:
     """The one of these axes along which the values are plainly smoothest, if there is one."""
     scores = {axis: _smoothness(block, axis) for axis in among}
-    best, second = sorted([*scores.values(), 0.0], reverse=True)[:2]
+    best, second = sorted([*scores.values(), 0.0, 0.0], reverse=True)[:2]
     if best > 2 * second or 2 * (1 - best) < 1 - second:
         return max(scores, key=scores.__getitem__)
     return None

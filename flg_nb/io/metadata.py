@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.names import as_names, find_name, option
 from ..core.types import Array
 
-# %% ../../nbs/io/metadata.ipynb #c9445307
+# %% ../../nbs/io/metadata.ipynb #fea7bd0d
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -32,9 +32,10 @@ def _meets(about: pd.DataFrame, condition: str) -> Array:
         numbers = pd.to_numeric(pd.Series(wanted.split("|")), errors="coerce")
         if column.dtype.kind not in "iuf" or numbers.isna().any():
             raise InputError(f"{condition!r} compares numbers with text.")
-        values = column.to_numpy(np.float32, na_value=np.nan)  # so that a stored 0.1 equals 0.1
+        precision = np.float32 if column.dtype == np.float32 else float  # so that 0.1 equals 0.1
+        values = column.to_numpy(precision, na_value=np.nan)
         compare = _ORDERS.get(sign, operator.eq)
-        found = compare(values[:, None], numbers.to_numpy(np.float32)).any(axis=1)
+        found = compare(values[:, None], numbers.to_numpy(precision)).any(axis=1)
     else:
         pattern = "|".join(fnmatch.translate(one.strip(" '\"")) for one in wanted.split("|"))
         found = np.array([bool(re.match(pattern, str(value), re.I)) for value in column])

@@ -129,11 +129,13 @@ def _about(source: Any) -> pd.DataFrame:
         about["location"] = [group.location for group in source["electrode_group"][:]]
     return about
 
-# %% ../../nbs/io/nwb.ipynb #29bbcc4d
+# %% ../../nbs/io/nwb.ipynb #fb0a649b
 def _on_session_clock(name: str, values: Array, spans: Array) -> bool:
-    if values.dtype.kind not in "iuf" or name == "start_time" or not np.isfinite(values).any():
+    if values.dtype.kind not in "iuf" or name == "start_time":
         return False
-    known = np.isfinite(values)
+    known = np.isfinite(values) & ~np.isin(values, [0, -1])  # the usual marks of no event
+    if not known.any():
+        return False
     values, (starts, stops) = values[known].astype(float), spans[known].T
     delays, named = values - starts, name.endswith(("_time", "_times"))
     if len(values) == 1:

@@ -22,7 +22,7 @@ from ..data.spikes import from_rows
 from .array_files import npy_files
 from .spike_files import SpikeFile
 
-# %% ../../nbs/io/phy.ipynb #b896dd0d
+# %% ../../nbs/io/phy.ipynb #e98a4c46
 def _sample_rate(folder: Path) -> float:
     params = folder / "params.py"
     text = params.read_text("utf-8", "replace") if params.is_file() else ""
@@ -48,6 +48,10 @@ def _about_clusters(folder: Path, clusters: Array) -> pd.DataFrame:
 
 def open_phy(path: Path, options: LoadOptions) -> SpikeFile:
     """The spikes of a folder that Kilosort or phy wrote."""
+    if options.variable is not None:
+        raise InputError(
+            "variable does not apply to a sorter's folder, which has one set of spikes."
+        )
     files = npy_files(path)
     name = "spike_clusters" if "spike_clusters" in files else "spike_templates"
     if name not in files:
