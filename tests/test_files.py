@@ -158,7 +158,7 @@ WRITERS = {
     "a.nc": lambda path: LABELLED.T.to_netcdf(path, engine="h5netcdf", group="run"),
     "classic.nc": lambda path: LABELLED.to_netcdf(path, engine="scipy"),
     "a.zarr": lambda path: LABELLED.T.to_zarr(path, consolidated=False),
-    "v2.zarr": lambda path: LABELLED.to_zarr(path, zarr_format=2),
+    "v2.zarr": lambda path: LABELLED.to_dataset().to_zarr(path, zarr_format=2),
     "plain.zarr": save_plain_zarr,
     "a.csv": TABLE.to_csv,
     "a.csv.gz": TABLE.to_csv,
@@ -260,7 +260,7 @@ def test_nothing_is_unpickled_without_the_flag(tmp_path, suffix):
 
 def test_a_pickle_codec_in_zarr_is_refused(tmp_path):
     path = tmp_path / "a.zarr"
-    LABELLED.to_zarr(path, zarr_format=2)
+    LABELLED.to_dataset().to_zarr(path, zarr_format=2)
     metadata = json.loads((path / "rates/.zarray").read_text())
     metadata |= {"compressor": {"id": "pickle"}}
     (path / "rates/.zarray").write_text(json.dumps(metadata))
