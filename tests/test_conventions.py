@@ -41,7 +41,7 @@ def test_suite2p(tmp_path):
 
 def test_inscopix(tmp_path):
     rows = [", ".join(map(str, [n / 20, *row])) for n, row in enumerate(TRACES)]
-    header = [" , C0, C1, C2", "Time(s)/Cell Status, accepted, rejected, undecided"]
+    header = ["Mouse 3", " , C0, C1, C2", "Time(s)/Cell Status, accepted, rejected, undecided"]
     (tmp_path / "a.csv").write_text("\n".join(header + rows))
     states = flg.load(tmp_path / "a.csv")
     assert_trials(states, [TRACES[:, ::2]])
@@ -66,6 +66,7 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
     frame = pd.DataFrame(TRACES.round(6), columns=list("abc"))
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame().to_excel(book, sheet_name="empty")
+        pd.DataFrame(columns=["Exported today"]).to_excel(book, sheet_name="notes")
         frame.to_excel(book, sheet_name="first", startrow=2, index=False)
         book.sheets["first"]["A1"] = "Reaching, day 3"
         frame.astype(object).mask(frame == frame.b[4], "1.2x").to_excel(book, sheet_name="typo")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_excel']
 
-# %% ../../nbs/io/excel.ipynb #21064096
+# %% ../../nbs/io/excel.ipynb #91a1b461
 import warnings
 import zipfile
 from pathlib import Path
@@ -17,9 +17,14 @@ from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.names import LoadOptions, find_name, option
 from .delimited import from_cells
-from .text_values import Row
+from .text_values import Row, is_number
 
-# %% ../../nbs/io/excel.ipynb #ffa68494
+# %% ../../nbs/io/excel.ipynb #54abdef1
+def _has_numbers(book: pd.ExcelFile, sheet: str) -> bool:
+    top = book.parse(sheet, header=None, nrows=100, dtype=object, na_filter=False)
+    return any(is_number(str(cell)) for cell in top.to_numpy().flat)
+
+
 def open_excel(path: Path, options: LoadOptions) -> pd.DataFrame:
     """A sheet of a workbook, indexed by its rows' numbers."""
     if not zipfile.is_zipfile(path):
@@ -30,7 +35,7 @@ def open_excel(path: Path, options: LoadOptions) -> pd.DataFrame:
     # openpyxl warns of styles and extensions that it does not know.
     with warnings.catch_warnings(action="ignore"), pd.ExcelFile(path, engine="openpyxl") as book:
         names = [str(name) for name in book.sheet_names]
-        filled = [name for name in names if book.parse(name, header=None, nrows=100).size] or names
+        filled = [name for name in names if _has_numbers(book, name)] or names[:1]
         sheet = (
             filled[0] if options.sheet is None else find_name("sheet", str(options.sheet), names)
         )

@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 from .text_values import Row
 
-# %% ../../nbs/io/tracking.ipynb #8b3b93f8
+# %% ../../nbs/io/tracking.ipynb #8377b18f
+_STATUS = "time(s)/cell status"
+
+
 class KnownHeader(NamedTuple):
     """A header of several rows, as one."""
 
@@ -20,14 +23,15 @@ class KnownHeader(NamedTuple):
 
 def known_header(rows: list[Row]) -> KnownHeader | None:
     """The header of a table that Inscopix or DeepLabCut wrote, if this is one."""
-    firsts = [row.cells[0].lower() for row in rows[:4]]
-    if firsts[1:2] == ["time(s)/cell status"]:
-        names, status = ["Time (s)", *rows[0].cells[1:]], rows[1]
+    firsts = [row.cells[0].lower() for row in rows[:20]]  # there may be titles above
+    if _STATUS in firsts[1:]:
+        above, status = rows[firsts.index(_STATUS, 1) - 1 :][:2]
+        names = ["Time (s)", *above.cells[1:]]
         marked = zip(names, status.cells, strict=False)
         rejected = [name for name, mark in marked if mark.lower() == "rejected"]
         return KnownHeader(Row(status.line, names), rejected)
-    if firsts[:1] == ["scorer"] and "coords" in firsts:
-        levels = rows[1 : firsts.index("coords") + 1]
+    if "scorer" in firsts and "coords" in firsts[firsts.index("scorer") :]:
+        levels = rows[firsts.index("scorer") + 1 : firsts.index("coords") + 1]
         parts = zip(*(row.cells[1:] for row in levels), strict=False)
         names = ["", *("_".join(filter(None, part)) for part in parts)]
         likelihoods = [name for name in names if name.endswith("_likelihood")]
