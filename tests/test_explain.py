@@ -97,7 +97,7 @@ def test_through_measurement_noise(rng, case, size):
     result = flg.explain(seen, inputs=inputs, noise="independent", history=1, lag=lag)
     expected = {name: (1 - noise) * value for name, value in expected.items()} | {"noise": noise}
     assert {name: shares(result)[name] for name in expected} == pytest.approx(expected, abs=0.03)
-    assert (0 < result.share_high - result.share_low).sel(source=["noise", "state"]).all()
+    assert (result.share_high - result.share_low > 0).sel(source=["noise", "state"]).all()
     assert "linear model of the signal" in result.verdict.item()
 
 
