@@ -308,3 +308,21 @@ def test_public_spikes(public_data):
     assert np.shape(counts)[-1] == 62 and np.asarray(counts).sum() == 314
     good = flg.load(public_data / "phy_template", bin_width=0.1, where="group=good")
     assert list(only(good).units) == [4] and np.asarray(good).sum() == 6
+
+
+def test_a_crop_beyond_every_trial_warns():
+    counts = flg.spikes(TIMES, UNITS, trial=TRIALS, bin_width=0.1)
+    assert np.shape(flg.prepare(counts, crop=(0, 1))) == COUNTS.shape
+    for span in [(-0.1, 1), (0, 1.1)]:
+        with pytest.warns(flg.DataWarning, match="only run from 0 to 1"):
+            flg.prepare(counts, crop=span)
+
+
+def test_a_frame_like_pynapples_has_a_trial_for_each_epoch():
+    class TsdFrame:
+        t, values, columns = np.arange(300) / 10, TRACES, list("abc")
+        time_support = SimpleNamespace(start=[0.0, 10.0], end=[9.95, 29.9])
+
+    one = only(flg.trajectories(TsdFrame()))
+    assert np.bincount(one.trial).tolist() == [100, 200] and one.dt == 0.1
+    assert list(one.units) == list("abc") and np.array_equal(one.states.read(), TRACES)

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['is_tensor', 'on_disk', 'is_list', 'as_trials', 'to_numpy', 'as_numbers', 'block_slices', 'Store']
 
-# %% ../../nbs/data/arrays.ipynb #1928e5cb
+# %% ../../nbs/data/arrays.ipynb #d00f7e84
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..core.checks import require
 from ..core.errors import InputError
 from ..core.types import Array
 
-# %% ../../nbs/data/arrays.ipynb #a7c9dda1
+# %% ../../nbs/data/arrays.ipynb #6212e6a3
 def is_tensor(value: Any) -> bool:
     """Whether `value` is a torch tensor, without importing torch."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
@@ -34,8 +35,18 @@ def is_list(data: Any) -> bool:
     return ragged or isinstance(data, list | tuple)
 
 
+def _epochs(frame: Any) -> list[xr.DataArray]:
+    """Each interval of the `time_support` of a pynapple `TsdFrame`, with its times and names."""
+    coords = {"time": frame.t, "unit": np.asarray(frame.columns)}
+    whole = xr.DataArray(np.asarray(frame.values), coords, ("time", "unit"))
+    spans = zip(frame.time_support.start, frame.time_support.end, strict=True)
+    return [whole[(start <= frame.t) & (frame.t <= end)] for start, end in spans]
+
+
 def as_trials(data: Any) -> Any:
-    """A `PackedSequence` as the list of its trials; anything else as it is."""
+    """A `PackedSequence` or a `TsdFrame` as the list of its trials; anything else as it is."""
+    if type(data).__name__ == "TsdFrame":
+        return _epochs(data)
     if type(data).__name__ != "PackedSequence":
         return data
     from torch.nn.utils.rnn import unpack_sequence

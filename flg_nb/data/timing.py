@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['Span', 'step_index', 'keep_rows', 'align_to', 'crop_to', 'bin_steps', 'label_windows', 'label_events']
 
-# %% ../../nbs/data/timing.ipynb #b5a59fb2
+# %% ../../nbs/data/timing.ipynb #681149b8
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 from ..core.checks import check_positive
 from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
-from ..core.names import as_names
+from ..core.names import as_names, as_span
 from ..core.types import Array
 from .arrays import Store, block_slices
 from .recording import STRETCH, Inputs, Recording
@@ -47,21 +46,10 @@ def step_index(recording: Recording) -> Array:
         return recording.step
     return np.floor(clock + 1e-3).astype(int)  # a time rounded down a little keeps its step
 
-# %% ../../nbs/data/timing.ipynb #b259c449
-def _ends(name: str, span: Any) -> tuple[float, float]:
-    """The start and stop of `span`; an open end is infinite."""
-    with suppress(TypeError, ValueError):
-        start, stop = span.split(":") if isinstance(span, str) else span
-        start = -np.inf if start in (None, "") else float(start)
-        stop = np.inf if stop in (None, "") else float(stop)
-        if start < stop:
-            return start, stop
-    raise InputError(f"{name} must be (start, stop) or START:STOP, start first, not {span!r}.")
-
-
+# %% ../../nbs/data/timing.ipynb #cc32dd8a
 def _within(recording: Recording, name: str, span: Any) -> tuple[Array, list[float | None]]:
     """Which states lie in `span`, and its ends for the history, whose JSON has no infinity."""
-    start, stop = _ends(name, span)
+    start, stop = as_span(name, span)
     clock, dt = _clock(recording), recording.dt or 1.0
     inside = (start <= clock + _NUDGE * dt) & (clock + _NUDGE * dt < stop)
     if not inside.any():
@@ -96,7 +84,7 @@ def _renumbered(recording: Recording) -> Recording:
     unobserved = lost[between_states & in_one_trial]
     return replace(recording, step=step, n_steps=int(step.max()) + 1, unobserved=unobserved)
 
-# %% ../../nbs/data/timing.ipynb #171e4a1d
+# %% ../../nbs/data/timing.ipynb #0339cbb4
 def _event(recording: Recording, name: str) -> Array:
     """When the event happens, on the clock as it now stands."""
     times = recording.label(name)
@@ -126,7 +114,17 @@ def align_to(recording: Recording, name: str) -> Recording:
 def crop_to(recording: Recording, span: Span) -> Recording:
     """Keep the states within `span`."""
     inside, ends = _within(recording, "crop", span)
-    timed = recording.with_labels({"time": _clock(recording).round(12)})
+    clock, dt = _clock(recording), recording.dt or 1.0
+    start, stop = ends
+    early = start is not None and start < clock.min() - (1 - _NUDGE) * dt
+    if early or (stop is not None and stop > clock.max() + (2 - _NUDGE) * dt):
+        message = (
+            f"crop is {span!r}, but the trials only run from {clock.min():g} to "
+            f"{clock.max() + dt:g}, and are not made longer. To cut spikes or an NWB file from "
+            "the whole session, give window= in the place of crop when loading."
+        )
+        warn("crop", message, DataWarning)
+    timed = recording.with_labels({"time": clock.round(12)})
     cropped = _renumbered(keep_rows(timed, inside))
     return cropped.noting("crop", span=ends, steps_left_out=int((~inside).sum()))
 
