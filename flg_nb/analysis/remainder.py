@@ -90,7 +90,7 @@ def _held_out(signal: Array, target: Array, part: Array) -> Array:
         )
     return predicted
 
-# %% ../../nbs/analysis/remainder.ipynb #9e00b00e
+# %% ../../nbs/analysis/remainder.ipynb #2232f28b
 _NAMES = {
     "r_squared": "held-out R²",
     "accuracy": "held-out accuracy, for a target with two values",
@@ -114,7 +114,10 @@ def _targets(pairs: PairSet, target: Any) -> Array:
                 f"target must be (trial, time) or (trial, time, feature), starting {shape}, "
                 f"not {values.shape}."
             )
-        values = values[recording.trial[pairs.successor], recording.step[pairs.successor]]
+        # Looked up as a label is, since a backward direction reads its inputs from the end.
+        index = np.arange(shape[0] * shape[1]).reshape(shape)
+        rows = recording.per_state("target", (("trial", "time"), index))
+        values = values.reshape(index.size, -1)[rows[pairs.successor]]
     if not np.isfinite(values).all():
         raise InputError("target has NaN or infinite values at observed steps.")
     return values.reshape(len(pairs), -1).astype(np.float64)
@@ -133,7 +136,7 @@ def _scores(predicted: Array, target: Array) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"feature": np.arange(target.shape[1])})
 
-# %% ../../nbs/analysis/remainder.ipynb #1d695b1f
+# %% ../../nbs/analysis/remainder.ipynb #7225ca66
 @entry_point
 def probe(
     data: Any,
@@ -150,8 +153,10 @@ def probe(
     """How well `target` is read, on held-out trials, from a step and from its centred remainder.
 
     `target` is `(trial, time)`, `(trial, time, feature)` or a label's name. It is read at each
-    pair's *successor*, so a network's inputs can be passed as they are. The options are those of
-    `remainder`. Returns `r_squared`, `accuracy` and `joint_accuracy` on `signal` (`total`,
+    pair's *successor*, so a network's inputs can be passed as they are, for either direction. The
+    options are those of `remainder`.
+
+    Returns `r_squared`, `accuracy` and `joint_accuracy` on `signal` (`total`,
     `remainder`); a feature that never varies gives NaN.
     """
     options = Options(learner=learner, groups=groups, random_state=random_state)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #7f42d4eb
+# %% ../../nbs/data/trajectories.ipynb #f913865d
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -22,6 +22,7 @@ from ..core.types import Array
 from .arrays import Store, as_numbers, is_list
 from .convert import from_arrays, make_recording, refuse_padding
 from .inputs import attach, by_name
+from .joining import join
 from .labels import factorize, in_order, label_array
 from .overlap import state_hashes
 from .recording import STRETCH, Recording, Trajectories, from_recordings, stack
@@ -34,7 +35,7 @@ def _input_columns(frame: pd.DataFrame, inputs: Any) -> list[str] | None:
     given = by_name(inputs, known).values()
     return [name for name in given if isinstance(name, str) and name in known] or None
 
-# %% ../../nbs/data/trajectories.ipynb #e4a30b67
+# %% ../../nbs/data/trajectories.ipynb #dc034095
 @entry_point
 def trajectories(
     data: Any,
@@ -54,7 +55,8 @@ def trajectories(
     data
         An array or tensor `(trial, time, unit)` or `(time, unit)`; a list of `(time, unit)`
         trials; a `PackedSequence`; a DataArray; a DataFrame; or a dictionary of any of these,
-        which adds the dimension `seed` (whole-number keys) or `system`.
+        which adds the dimension `seed` (whole-number keys) or `system`. A list of `Trajectories`
+        is joined as more trials.
     dims
         The axes as stored, e.g. `("time", "unit", "trial")`. Other names are extra dimensions.
     lengths, mask
@@ -86,6 +88,8 @@ def trajectories(
     elif is_list(data) and all(isinstance(item, pd.DataFrame) for item in data):
         tables = [trajectories(t, missing=missing, inputs=_input_columns(t, inputs)) for t in data]
         data = [trial for table in tables for trial in table.to_xarray().drop_vars("trial")]
+    elif is_list(data) and any(isinstance(item, Trajectories) for item in data):
+        data = join(data)
     states = from_arrays(data, dt=dt, missing=missing, **options)
     if inputs is None:
         return states

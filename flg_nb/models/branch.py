@@ -206,7 +206,7 @@ def _grow(run: Any, one: Recording, plans: list[_Plan], state: str, seed: int) -
                     raise InputError(f"A branch from step {step} is not finite. Check next_inputs.")
     return {at: Branches(source, end, probability, sampled) for at, end in ends.items()}
 
-# %% ../../nbs/models/branch.ipynb #8523ab82
+# %% ../../nbs/models/branch.ipynb #9c1527fe
 @entry_point
 def branch(
     module: Any,
@@ -226,6 +226,9 @@ def branch(
     dt: float | None = None,
     coords: Mapping[str, Any] | None = None,
     random_state: int = 0,
+    output: int | str | None = None,
+    dims: Sequence[str] | str | None = None,
+    training: bool = False,
 ) -> Trajectories:
     """Record a network together with every successor that its states could have had.
 
@@ -245,7 +248,8 @@ def branch(
     max_branches, draws
         A state with more than `max_branches` futures gets `draws` random ones instead.
     """
-    from flg_nb.models.record_runs import run
+    from flg_nb.models.record_batches import are_batches
+    from flg_nb.models.record_runs import Request, original, run
     from flg_nb.models.record_steps import borrowed
 
     check_choice("state", state, ["h", "c", "hc"])
@@ -253,8 +257,20 @@ def branch(
     lags = [check_count("lag", one) for one in given_lags]
     limit, draws = check_count("max_branches", max_branches), check_count("draws", draws, least=2)
     seed = check_count("random_state", random_state, least=0)
-    with borrowed(module, seed):
-        done = run(module, inputs, layers, initial, batch_first, lengths, mask)
+    how = Request(
+        layers=layers,
+        initial=initial,
+        batch_first=batch_first,
+        lengths=lengths,
+        mask=mask,
+        output=output,
+        dims=dims,
+    )
+    module = original(module)
+    if are_batches(module, inputs):
+        raise InputError("branch takes one batch. Branch each, and pass on the list of results.")
+    with borrowed(module, seed, training):
+        done = run(module, inputs, how)
         _check_run(done)
         found = to_recordings(done, state, dt, coords)
         at, one = next(iter(found.items()))  # every layer has the same trials and steps

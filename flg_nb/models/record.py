@@ -99,7 +99,16 @@ def to_recordings(
         found[layer, direction] = _turned(one) if direction == "backward" else one
     return found
 
-# %% ../../nbs/models/record.ipynb #b3deadd8
+# %% ../../nbs/models/record.ipynb #b9ce3857
+def _on_trials(coords: Coords | None) -> bool:
+    """Whether any label lies on the trials."""
+    for name, spec in (coords or {}).items():
+        dims = spec[0] if isinstance(spec, tuple) else getattr(spec, "dims", name)
+        if "trial" in np.atleast_1d(dims):
+            return True
+    return False
+
+
 def lay_out(found: Mapping[Any, Recording]) -> Trajectories:
     """Put recordings on `layer` and `direction`, where there is more than one of either."""
     layers: dict[Any, dict[str, Trajectories]] = {}
@@ -112,7 +121,7 @@ def lay_out(found: Mapping[Any, Recording]) -> Trajectories:
         rows[layer] = stack(ways, "direction") if len(ways) > 1 else ways["forward"]
     return stack(rows, "layer") if len(rows) > 1 else next(iter(rows.values()))
 
-# %% ../../nbs/models/record.ipynb #d27584b6
+# %% ../../nbs/models/record.ipynb #09841a41
 @entry_point
 def record(
     module: Any,
@@ -127,18 +136,23 @@ def record(
     dt: float | None = None,
     coords: Mapping[str, Any] | None = None,
     random_state: int = 0,
+    output: int | str | None = None,
+    dims: Sequence[str] | str | None = None,
+    training: bool = False,
 ) -> Trajectories:
-    """Run a network in evaluation mode, return its states, and leave it as it was.
+    """Run a network, return its states, and leave it as it was.
 
     Parameters
     ----------
     module
         A recurrent layer, a cell or function `step(input, state)`, or a model of whole sequences.
+        A module's method, or a compiled module, is treated as the module is.
     inputs
         A tensor or array `(trial, time, input)`, a list of trials, or a `PackedSequence`. For a
         model, also a tuple or dictionary of its arguments, the sequence first. Where they hold
         one number or vector a state, they are kept with it; whole numbers `(trial, time)` are
-        kept as categories.
+        kept as categories. A DataLoader, or another iterable of such batches, is run a batch at a
+        time; `lengths`, `mask` and `coords` then cover all trials, which share one `initial`.
     state
         `"h"`, `"c"` or `"hc"`: the first part of the state, the second, or both.
     layers
@@ -149,17 +163,42 @@ def record(
     batch_first
         Whether trials come before time. By default the module's own setting, else True.
     lengths, mask
-        Which steps are real; by default a dictionary's `attention_mask`. A layer or step function
-        skips the others. A model reads them as it always does, and their states are left out.
+        Which steps are real; by default from a dictionary's `attention_mask` or
+        `src_key_padding_mask`. A layer or step function skips the others. A model reads them as it
+        always does, and their states are left out.
     dt, coords
         The time between steps, and labels, as in `trajectories`.
     random_state
         Seeds torch for the call, in case the network adds noise.
+    output
+        Which of the things that a step function or submodule returns is the state, by position or
+        name. Without `layers`, it chooses among the model's own outputs.
+    dims
+        The axes of that output, e.g. `("trial", "unit", "time")`. They are known for torch's
+        recurrent, transformer and convolution layers; by default others keep the inputs' order.
+    training
+        Run in training mode, so that dropout and other noise stay on. Batch normalisation keeps
+        its stored statistics.
     """
-    from flg_nb.models.record_runs import run
+    from flg_nb.models.record_batches import are_batches, run_batches
+    from flg_nb.models.record_runs import Request, original, run
     from flg_nb.models.record_steps import borrowed
 
     check_choice("state", state, ["h", "c", "hc"])
-    with borrowed(module, check_count("random_state", random_state, 0)):
-        done = run(module, inputs, layers, initial, batch_first, lengths, mask)
+    how = Request(
+        layers=layers,
+        initial=initial,
+        batch_first=batch_first,
+        lengths=lengths,
+        mask=mask,
+        output=output,
+        dims=dims,
+    )
+    module = original(module)
+    done: Any
+    with borrowed(module, check_count("random_state", random_state, 0), training):
+        if are_batches(module, inputs):
+            done = run_batches(module, inputs, how, labelled=_on_trials(coords))
+        else:
+            done = run(module, inputs, how)
     return lay_out(to_recordings(done, state, dt, coords))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_layers', 'Trace', 'unpack', 'agree', 'listen']
 
-# %% ../../nbs/models/record_hooks.ipynb #17c5cbd5
+# %% ../../nbs/models/record_hooks.ipynb #035e85b4
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -19,12 +19,14 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from ..core.checks import check_choice
 from ..core.errors import InputError
-from .record_steps import ONLY, Place, State, first_states, run_layers
+from .record_axes import TRIAL_FIRST, Axes
+from .record_steps import ONLY, Place, State, chosen_output, first_states, run_layers
 
-# %% ../../nbs/models/record_hooks.ipynb #56e3c884
+# %% ../../nbs/models/record_hooks.ipynb #6581e27f
 def choose_layers(model: nn.Module, layers: str | Sequence[str] | None) -> dict[str, nn.Module]:
     """The submodules that `layers` names."""
-    named = dict(model.named_modules())
+    # A compiled part keeps the name that it had before.
+    named = {name.replace("._orig_mod", ""): part for name, part in model.named_modules()}
     found: dict[str, nn.Module]
     if layers is None:
         found = {n: m for n, m in named.items() if isinstance(m, nn.RNNBase | nn.RNNCellBase)}
@@ -47,7 +49,7 @@ def choose_layers(model: nn.Module, layers: str | Sequence[str] | None) -> dict[
         raise InputError("layers is empty. Name at least one submodule.")
     return found
 
-# %% ../../nbs/models/record_hooks.ipynb #999ebc0c
+# %% ../../nbs/models/record_hooks.ipynb #e351b6da
 @dataclass(frozen=True, eq=False)
 class Trace:
     """States on (trial, time, unit), and the steps that were fed, on (trial, time)."""
@@ -55,6 +57,7 @@ class Trace:
     parts: State
     valid: Tensor
     packed: bool = False  # if so, time ends with the longest trial
+    source: str | None = None  # the submodule's name, if the order of its axes had to be told
 
 
 def unpack(sequence: Any, batch_first: bool) -> tuple[Tensor, Tensor]:
@@ -71,12 +74,17 @@ def agree(ours: Tensor, theirs: Tensor) -> bool:
     slack = max(1e-2, 16 * torch.finfo(theirs.dtype).eps) * theirs.nan_to_num().abs().max()
     return ours.shape == theirs.shape and not ((ours - theirs).abs() > slack).any()
 
-# %% ../../nbs/models/record_hooks.ipynb #2b8f3851
+# %% ../../nbs/models/record_hooks.ipynb #fc65aea8
 def _layer_call(name: str, rnn: nn.RNNBase, given: list[Any], output: Any) -> dict[Place, Trace]:
     refusal = InputError(
         f"Stepping {name or 'this layer'} by torch's equations does not give what it returned: it "
         "has its own forward, or is chaotic. Wrap it in a step function and record that."
     )
+    if rnn.training and rnn.dropout and rnn.num_layers > 1:
+        raise InputError(
+            f"{name or 'This layer'} has dropout between its layers, whose draws cannot be seen "
+            "inside a model. Record that layer itself, or leave training=False."
+        )
     fed, initial = given[0], given[1] if len(given) > 1 else None
     returned = output[0] if isinstance(output, tuple) else output
     if not all(isinstance(item, Tensor | PackedSequence) for item in (fed, returned)):
@@ -95,27 +103,35 @@ def _layer_call(name: str, rnn: nn.RNNBase, given: list[Any], output: Any) -> di
     packed = isinstance(fed, PackedSequence)
     return {place: Trace(parts, valid, packed) for place, parts in states.items()}
 
-# %% ../../nbs/models/record_hooks.ipynb #74c913fd
-def _other_call(name: str, module: nn.Module, output: Any, batch_first: bool) -> dict[Place, Trace]:
-    outputs = list(output.values()) if isinstance(output, Mapping) else output
+# %% ../../nbs/models/record_hooks.ipynb #00b4fd69
+def _other_call(
+    name: str, module: nn.Module, returned: Any, axes: Axes, output: int | str | None
+) -> dict[Place, Trace]:
+    returned, source = chosen_output(returned, output), None
+    outputs = list(returned.values()) if isinstance(returned, Mapping) else returned
     outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
     first = outputs[0] if outputs else None
+    alike = [p for p in outputs if isinstance(p, Tensor) and p.shape == getattr(first, "shape", 0)]
+    whole = output is not None and len(alike) == len(outputs)  # the chosen output has nothing else
     if isinstance(module, nn.RNNCellBase):
         parts = tuple(torch.atleast_2d(part)[:, None] for part in outputs)
+    elif whole and isinstance(returned, list) and alike and alike[0].ndim == 2:
+        parts = (torch.stack(alike, dim=1),)
     elif isinstance(first, Tensor) and first.ndim == 2:
         parts = tuple(p[:, None] for p in outputs if isinstance(p, Tensor) and p.ndim == 2)
     elif isinstance(first, Tensor) and first.ndim == 3:
-        parts = (unpack(first, batch_first)[0],)
+        order = [axes.index(axis) for axis in TRIAL_FIRST]
+        parts, source = tuple(p.permute(order) for p in (alike if whole else [first])), name
     else:
         got = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
         raise InputError(
             f"The submodule {name!r} returned {got}, not (trial, time, unit) or, at each step, "
-            "(trial, unit). Name another in layers=."
+            "(trial, unit). Name another in layers=, or another output=."
         )
     parts = tuple(part.clone() for part in parts)  # later layers may work in place
-    return {ONLY: Trace(parts, unpack(parts[0], True)[1])}
+    return {ONLY: Trace(parts, unpack(parts[0], True)[1], source=source)}
 
-# %% ../../nbs/models/record_hooks.ipynb #e9a69629
+# %% ../../nbs/models/record_hooks.ipynb #58eb8b1b
 def _joined(name: str, calls: list[Trace]) -> Trace:
     if len(calls) == 1:
         return calls[0]
@@ -129,17 +145,20 @@ def _joined(name: str, calls: list[Trace]) -> Trace:
 
 
 def listen(
-    run: Callable[[], Any], layers: Mapping[str, nn.Module], batch_first: bool
+    run: Callable[[], Any],
+    layers: Mapping[str, nn.Module],
+    axes: Mapping[str, Axes],
+    output: int | str | None = None,
 ) -> dict[Place, Trace]:
-    """Call `run`, and return the states of those `layers` that it used."""
+    """Call `run`, and return the states of `layers`, each of which returns its own `axes`."""
     calls: dict[str, list[dict[Place, Trace]]] = {name: [] for name in layers}
 
-    def hook(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
-        if isinstance(module, nn.RNNBase):
+    def hook(name: str, module: nn.Module, args: Any, kwargs: Any, returned: Any) -> None:
+        if isinstance(module, nn.RNNBase) and output is None:
             given = [*args, *(kwargs[key] for key in sorted(kwargs, key=lambda key: key == "hx"))]
-            calls[name].append(_layer_call(name, module, given, output))
+            calls[name].append(_layer_call(name, module, given, returned))
         else:
-            calls[name].append(_other_call(name, module, output, batch_first))
+            calls[name].append(_other_call(name, module, returned, axes[name], output))
 
     with ExitStack() as hooks:
         for name, module in layers.items():
