@@ -210,7 +210,9 @@ def test_joining_equals_recording_at_once(x):
 def test_joining_keeps_branches_and_names(x):
     cell, coins = nn.GRUCell(1, 3), x[..., :1].sign()
     parts = [flg.branch(cell, part, [-1, 1]) for part in coins.split(3)]
-    joined, whole = (flg.geometry(s, estimator="exact") for s in (parts, flg.branch(cell, coins, [-1, 1])))
+    joined, whole = (
+        flg.geometry(s, estimator="exact") for s in (parts, flg.branch(cell, coins, [-1, 1]))
+    )
     xr.testing.assert_allclose(joined, whole, atol=1e-5)
     named = flg.trajectories(x[:2], coords={"trial": ["a", "b"]})
     assert flg.trajectories([named, named]).to_xarray().own_trial.values.tolist() == list("abab")

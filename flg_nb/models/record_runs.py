@@ -77,7 +77,7 @@ def _precision(module: Any, *others: Any) -> Tensor:
     floats = (t for t in found if isinstance(t, Tensor) and t.is_floating_point())
     return next(floats, torch.zeros(0))
 
-# %% ../../nbs/models/record_runs.ipynb #7db5ccbd
+# %% ../../nbs/models/record_runs.ipynb #977e94e4
 def _padded(inputs: Any, like: Tensor, batch_first: bool, floating: bool) -> tuple[Tensor, Tensor]:
     """Inputs on (trial, time, ...), and which of their steps are real."""
     if isinstance(inputs, PackedSequence):
@@ -100,8 +100,10 @@ def one_after_another(batches: Sequence[Tensor], n_steps: int = 0) -> Tensor:
     """The trials of all `batches`, padded to the longest or to `n_steps`."""
     n_steps = max(n_steps, *(batch.shape[1] for batch in batches))
     joined = batches[0].new_zeros((sum(map(len, batches)), n_steps, *batches[0].shape[2:]))
-    for rows, batch in zip(joined.split([len(b) for b in batches]), batches, strict=True):
-        rows[:, : batch.shape[1]] = batch
+    start = 0
+    for batch in batches:
+        joined[start : start + len(batch), : batch.shape[1]] = batch
+        start += len(batch)
     return joined
 
 
