@@ -11,6 +11,7 @@ from .analysis.baselines import baselines
 from .analysis.circulation import circulation_test
 from .analysis.compare import compare
 from .analysis.contributions import contributions
+from .analysis.distances import distances
 from .analysis.explain import explain
 from .analysis.geometry import geometry
 from .analysis.learning_curve import learning_curve
@@ -19,6 +20,7 @@ from .analysis.planes import planes
 from .analysis.remainder import probe, remainder
 from .analysis.surrogates import surrogates
 from .models.branch import branch
+from .models.differentiable import differentiable
 from .core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
 from .io.inspect import inspect
 from .io.load import load
@@ -43,6 +45,8 @@ __all__ = [
     "circulation_test",
     "compare",
     "contributions",
+    "differentiable",
+    "distances",
     "explain",
     "geometry",
     "inspect",

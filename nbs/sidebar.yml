@@ -12,6 +12,7 @@ website:
           - guide/neural_recordings.ipynb
           - guide/is_it_more_than.ipynb
           - guide/comparing_systems.ipynb
+          - guide/training_with_a_penalty.ipynb
           - guide/add_an_experiment.ipynb
           - guide/coverage.ipynb
           - guide/benchmark.ipynb
@@ -37,6 +38,7 @@ website:
           - theory/fraction_floor.ipynb
           - theory/measurement_noise.ipynb
           - theory/budget.ipynb
+          - theory/distances.ipynb
       - section: "Estimators"
         contents:
           - estimators/protocol.ipynb
@@ -68,10 +70,13 @@ website:
           - data/prepare.ipynb
           - models/record.ipynb
           - models/branch.ipynb
+          - models/differentiable.ipynb
           - analysis/geometry.ipynb
           - analysis/audit.ipynb
           - analysis/explain.ipynb
           - analysis/compare.ipynb
+          - analysis/distances.ipynb
+          - reporting/distance_plots.ipynb
           - analysis/circulation.ipynb
           - analysis/null_test.ipynb
           - analysis/surrogates.ipynb

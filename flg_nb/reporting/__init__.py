@@ -15,6 +15,8 @@ _HOME = {
     "plot_budget": "budget_plots",
     "plot_comparison": "plots",
     "plot_decomposition": "plots",
+    "plot_distance_map": "distance_plots",
+    "plot_distances": "distance_plots",
     "plot_drift": "state_space",
     "plot_experiment": "paper.experiment_figures",
     "plot_learning_curve": "budget_plots",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/reporting/cli.ipynb #8d83b534
+# %% ../../nbs/reporting/cli.ipynb #036fb754
 import json
 import math
 import os
@@ -38,7 +38,7 @@ from flg_nb.reporting.arguments import (
     parse,
     those_of,
 )
-from .entries import cells, estimate, settings_of
+from .entries import caption, cells, estimate, settings_of
 from .summary import align, to_text
 from .tables import to_frame
 
@@ -119,7 +119,37 @@ def _write_report(
     ]
     _write(out, dict(zip(_FILES, writers, strict=True)), inputs)
 
-# %% ../../nbs/reporting/cli.ipynb #b8a94beb
+# %% ../../nbs/reporting/cli.ipynb #be22c878
+_MOST_COLUMNS = 6  # of distances; a wider matrix would not fit a terminal
+
+
+def _distance_rows(cell: xr.Dataset) -> list[list[str]]:
+    """The matrix of a few systems, or the nearest neighbour of each of many."""
+    matrix = cell["distance"].to_pandas()
+    whole = len(matrix) <= _MOST_COLUMNS
+    rows = [["", *(matrix.index if whole else ["nearest", "distance"]), "between own halves"]]
+    for name, own in zip(matrix.index, cell["self_distance"].values, strict=True):
+        others = matrix[name].drop(name).sort_values()
+        nearest = others.index[0] if others.notna().any() else "-"
+        values = matrix[name] if whole else [nearest, others.iloc[0]]
+        rows.append([name, *(number(value, 2) for value in [*values, own])])
+    return rows
+
+
+def _distances_text(systems: dict[str, Any], analysing: dict[str, Any], console: _Console) -> str:
+    shared = {name: analysing[name] for name in analysing.keys() & {"by", "groups", "random_state"}}
+    try:
+        result = flg_nb.distances(systems, **shared)
+    except InputError as error:
+        console.note(f"No distances. {error}")
+        return ""
+    lines = []
+    for at, cell in cells(result, [dim for dim in result["self_distance"].dims if dim != "system"]):
+        title = "Distances between the systems' motion" + (f", {caption(at)}" if at else "")
+        lines += ["", "", title, *align(_distance_rows(cell))]
+    return "\n".join(lines)
+
+# %% ../../nbs/reporting/cli.ipynb #8450b7a8
 def _metric(text: str) -> Any:
     try:
         if text.endswith(".npy"):
@@ -160,7 +190,11 @@ def _analyze(options: dict[str, Any], console: _Console) -> None:
         result = flg_nb.audit(*systems, **analysing)
     if options["out"]:
         _write_report(result, options["out"], ", ".join(names), console.warnings, inputs)
-    console.show(_json(result, console.warnings) if options["json"] else to_text(result))
+    if options["json"]:
+        console.show(_json(result, console.warnings))
+    else:
+        more = _distances_text(named, analysing, console) if compared else ""
+        console.show(to_text(result) + more)
 
 
 def _inspect(options: dict[str, Any], console: _Console) -> None:

@@ -1,6 +1,7 @@
 """Closed forms and toy systems to calibrate against."""
 
 from .currents import current
+from .distances import planar_populations
 from .finite_bandwidth import smoothed_geometry
 from .linear_gaussian import true_geometry
 from .measurement_noise import NoisyPopulation
@@ -16,6 +17,7 @@ __all__ = [
     "cyclic_shift",
     "frozen_cloud",
     "ornstein_uhlenbeck",
+    "planar_populations",
     "random_walk",
     "rotation",
     "smoothed_geometry",

@@ -1,0 +1,124 @@
+"""`distances` on other systems than it was designed on, its labels, and `flg compare`."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import flg_nb as flg
+from flg_nb.reporting.cli import main
+from flg_nb.theory import NoisyPopulation, planar_populations, rotation
+
+
+def turning(angle, seed=0, n_units=2):
+    return rotation(n_units, angle=angle).sample(20, 40, random_state=seed)
+
+
+def right_kind(result):
+    kinds = np.array([name.split("/")[0] for name in result.system.values])
+    nearest = np.where(np.eye(len(kinds)), np.inf, result.distance).argmin(axis=1)
+    return np.mean(kinds[nearest] == kinds)
+
+
+@pytest.mark.parametrize(("noise", "least"), [(0.1, 0.93), (0.7, 0.8)])
+def test_the_nearest_neighbour_is_of_the_same_kind(noise, least):
+    assert right_kind(flg.distances(planar_populations(noise=noise, random_state=100))) >= least
+
+
+def test_counts_lie_nearest_to_the_signal_behind_them():
+    systems = {}
+    for seed, angles in enumerate([(0, 0), (0.1, 0.3), (0.3, 0.3), (0.3, 0.8)]):
+        signal = rotation(4, angle=angles)
+        systems[f"{angles}/clean"] = signal.sample(100, 50, random_state=seed)
+        counts = NoisyPopulation(signal, 60, noise="poisson")
+        systems[f"{angles}/counts"] = counts.sample(100, 50, random_state=10 + seed)
+    assert right_kind(flg.distances(systems)) == 1
+
+
+def test_mixing_noisy_units_changes_nothing_and_others_do_not_matter():
+    rng = np.random.default_rng(0)
+    noisy = NoisyPopulation(rotation(4), 20).sample(40, 40)
+    mixed = noisy @ rng.normal(size=(20, 20)) * np.logspace(-6, 6, 20)
+    systems = {"a": noisy, "b": turning(0.2)}
+    dead = np.pad(mixed, [(0, 0), (0, 0), (0, 1)], constant_values=0.1)
+    more = flg.distances(systems | {"mixed": dead, "wide": turning(1, n_units=12)})
+    assert more.distance[0, 2] < 1e-7
+    np.testing.assert_allclose(more.distance[:2, :2], flg.distances(systems).distance)
+
+
+def test_three_systems_fit_the_map_exactly_and_the_result_is_stored(tmp_path):
+    result = flg.distances({"a": {0: turning(0.1), 1: turning(0.1, 1)}, "b": turning(0.9)[:, :9]})
+    assert list(result.system) == ["a/0", "a/1", "b"]
+    assert json.loads(result.settings)["lag"] == [1, 2, 4]
+    places = result.embedding.values
+    np.testing.assert_allclose(np.linalg.norm(places[:, None] - places, axis=2), result.distance)
+    result.to_netcdf(tmp_path / "result.nc", engine="h5netcdf")
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "result.nc"), result)
+
+
+def test_labels_and_extra_dimensions_are_compared_apart():
+    def phased(late, names):
+        states = np.concatenate([turning(0.2), turning(late, 1)], axis=1)
+        layers = xr.DataArray([states, 2 * states], dims=("layer", "trial", "time", "unit"))
+        return layers.assign_coords(phase=("time", np.repeat(names, 40)))
+
+    both = ["early", "late"]
+    systems = {"a": phased(0.2, both), "b": phased(0.9, both), "c": phased(0.2, ["early", "odd"])}
+    with pytest.warns(flg.SupportWarning, match="NaN for some labels"):
+        result = flg.distances(systems, by="phase")
+    assert result.distance.dims == ("layer", "phase", "system", "system_")
+    gap = result.distance.sel(layer=1, system="a")
+    alone = flg.distances({"a": turning(0.2, 1), "b": turning(0.9, 1)}).distance[0]
+    np.testing.assert_allclose(gap.sel(phase="late"), [*alone, np.nan], atol=1e-9)
+    np.testing.assert_allclose(gap.sel(phase="early"), 0, atol=1e-9)
+    with pytest.raises(flg.InputError, match="sel"):
+        flg.reporting.plot_distances(result)
+
+
+def test_halves_keep_groups_together():
+    days = ("trial", np.repeat([1, 2], 20))
+    drifting = flg.trajectories(np.concatenate([turning(0.1), turning(0.9)]), coords={"day": days})
+    systems = {"a": drifting, "b": drifting}
+    by_day = flg.distances(systems, groups="day").self_distance
+    assert (by_day > 2 * flg.distances(systems).self_distance).all()
+
+
+def test_doubts_are_said():
+    white = np.random.default_rng(0).normal(size=(2000, 10))
+    with pytest.warns(flg.SupportWarning, match="within chance"):
+        assert flg.distances({"a": white, "b": turning(0.2)}).n_dimensions[0] == 0
+    with pytest.warns(flg.DataWarning, match="step with step"):
+        flg.distances({"a": turning(0.2), "b": flg.trajectories(turning(0.2), dt=2)})
+
+
+@pytest.mark.parametrize(
+    ("other", "options", "cause"),
+    [
+        ({}, {}, "two or more"),
+        ({"b": np.ones((99, 3))}, {}, "'b': All states are equal"),
+        ({"b": turning(0.2, n_units=200)}, {}, "'b': 780 pairs are too few"),
+        ({"b": turning(0.2)}, {"lag": 40}, "largest usable lag"),
+        ({"b": turning(0.2)}, {"by": "phase"}, "Unknown label"),
+    ],
+)
+def test_bad_input_names_its_cause(other, options, cause):
+    with pytest.raises(flg.InputError, match=cause):
+        flg.distances({"a": turning(0.2)} | other, **options)
+
+
+def test_the_command_prints_distances_or_says_why_not(tmp_path, capsys):
+    def run(systems, *flags):
+        for name, states in systems.items():
+            np.save(tmp_path / name, states)
+        files = [str(tmp_path / f"{name}.npy") for name in systems]
+        assert main(["compare", *files, "--estimator", "pairs", "--no-robustness", *flags]) == 0
+        return capsys.readouterr()
+
+    two = {"a": turning(0.1), "b": turning(0.9)}
+    assert f"{float(flg.distances(two).distance[0, 1]):.2g}" in run(two).out.splitlines()[-1]
+    keys = {"version", "settings", "warnings", "results", "differences"}
+    assert json.loads(run(two, "--json").out).keys() == keys
+    assert "No distances" in run(two | {"b": turning(0.9)[:1]}).err
+    many = {f"s{i}": turning(0.3 * (i // 2), i) for i in range(8)}
+    assert run(many).out.splitlines()[-1].split()[:2] == ["s7", "s6"]
