@@ -5,72 +5,35 @@ __version__ = "0.1.0"
 import sys as _sys
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
-from .analysis.audit import audit
-from .analysis.baselines import baselines
-from .analysis.circulation import circulation_test
-from .analysis.compare import compare
-from .analysis.contributions import contributions
-from .analysis.distances import distances
-from .analysis.explain import explain
-from .analysis.geometry import geometry
-from .analysis.learning_curve import learning_curve
-from .analysis.null_test import null_test
-from .analysis.planes import planes
-from .analysis.remainder import probe, remainder
-from .analysis.surrogates import surrogates
-from .models.branch import branch
-from .models.differentiable import differentiable
-from .core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
-from .io.inspect import inspect
-from .io.load import load
-from .data.prepare import prepare
-from .models.record import record
-from .data.recording import Trajectories
-from .data.spikes import spikes
-from .data.trajectories import pairs, trajectories
-from .estimators.law import TransportLaw, transport_law
+if _TYPE_CHECKING:
+    from ._public import *  # noqa: F403
 
-__all__ = [
-    "DataWarning",
-    "FlgWarning",
-    "InputError",
-    "SmoothingWarning",
-    "SupportWarning",
-    "Trajectories",
-    "TransportLaw",
-    "audit",
-    "baselines",
-    "branch",
-    "circulation_test",
-    "compare",
-    "contributions",
-    "differentiable",
-    "distances",
-    "explain",
-    "geometry",
-    "inspect",
-    "learning_curve",
-    "load",
-    "null_test",
-    "pairs",
-    "prepare",
-    "planes",
-    "probe",
-    "record",
-    "remainder",
-    "spikes",
-    "surrogates",
-    "trajectories",
-    "transport_law",
-]
+_ON_THEIR_OWN = ("theory", "experiments", "reporting")
 
 
-def __getattr__(name: str) -> _ModuleType:
-    """Import the heavier sub-packages when they are first used."""
-    if name in ("theory", "experiments", "reporting"):
+def _import_public() -> None:
+    public = _import_module(f"{__name__}._public")
+    for name in ["__all__", *public.__all__]:
+        globals().setdefault(name, getattr(public, name))
+
+
+def __getattr__(name: str) -> _Any:
+    """Import on first use, so that `flg` can take over Ctrl-C before NumPy and xarray load."""
+    if name in _ON_THEIR_OWN:
         return _import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "__all__" or not name.startswith("_"):
+        _import_public()
+    if name not in globals():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    _import_public()
+    return sorted({*globals(), *_ON_THEIR_OWN})
 
 
 # A released module that has since moved, and where its names are now.

@@ -181,7 +181,7 @@ def test_a_killed_sweep_resumes(tmp_path):
             assert process.stdout.readline() == "in the third run\n"
         finally:
             process.kill()
-        assert "training" in process.stderr.read()  # the progress bar
+        assert process.stderr.read() == "Trained 1 of 4\nTrained 2 of 4\n"  # and no bar
     before, runs = stamps(tmp_path), [tiny(seed=seed) for seed in range(4)]
     resumed = quiet(runs, cache=tmp_path)
     assert len(before) == 2 and len(stamps(tmp_path)) == 4

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Compute', 'System', 'Cells']
 
-# %% ../../nbs/analysis/cells.ipynb #5d873b68
+# %% ../../nbs/analysis/cells.ipynb #92b67212
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -17,6 +17,7 @@ import xarray as xr
 from .results import along, attributes, plain, refuse_clashes, shared, tidy
 from ..core.checks import as_list
 from ..core.errors import Doubts, InputError, about, collect_warnings, relay
+from ..core.sending import run_on
 from ..core.threads import one_blas_thread
 from ..core.types import Array
 from ..data.labels import factorize
@@ -77,7 +78,7 @@ def _on_grid(cells: dict[int, xr.Dataset], grid: xr.DataArray) -> xr.Dataset:
         result = result.assign(xr.concat(pointwise, "pair", join="exact").sortby("pair").data_vars)
     return result
 
-# %% ../../nbs/analysis/cells.ipynb #d35d2241
+# %% ../../nbs/analysis/cells.ipynb #5747a4d5
 @dataclass(frozen=True)
 class _Job:
     subject: str
@@ -109,7 +110,7 @@ def _run_jobs(jobs: list[_Job], client: Any) -> list[xr.Dataset]:
     if client is None:
         done = [job.run() for job in jobs]
     elif hasattr(client, "gather"):
-        done = client.gather([client.submit(job.run, pure=False) for job in jobs])
+        done = run_on(client, [job.run for job in jobs])
     else:
         raise InputError(f"client must be a distributed.Client, not a {type(client).__name__}.")
     for _, doubts in done:

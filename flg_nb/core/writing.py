@@ -5,12 +5,15 @@
 # %% auto #0
 __all__ = ['check_output', 'atomic']
 
-# %% ../../nbs/core/writing.ipynb #c9691c12
+# %% ../../nbs/core/writing.ipynb #258f42dc
 import os
+import platform
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from .errors import InputError
 
@@ -31,7 +34,58 @@ def check_output(path: _Path, *, inputs: Iterable[_Path] = ()) -> None:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write in.")
 
-# %% ../../nbs/core/writing.ipynb #8a61c41d
+# %% ../../nbs/core/writing.ipynb #00726bc8
+_PREFIX, _SIGNATURE = ".flg-", ".flg-signature"
+
+
+def _lock(file: IO[bytes], *, wait: bool) -> bool:
+    """Take the file's lock until it is closed, if that can be done."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def _heading(folder: Path) -> bytes:
+    # Some network file systems keep locks to one machine, so another's folder may be in use.
+    return os.fsencode(f"flg-nb on {platform.node()} is writing {folder.name}/")
+
+
+def _clear_if_abandoned(folder: Path) -> None:
+    signature = folder / _SIGNATURE
+    if folder.is_symlink() or not signature.is_file():
+        return
+    with signature.open("rb+") as file:
+        if not _lock(file, wait=False):
+            return
+        signed = file.read(4096)
+    if signed.startswith(_heading(folder)):
+        name = os.fsdecode(signed.removeprefix(_heading(folder)))
+        if set(os.listdir(folder)) <= {name, _SIGNATURE}:
+            for made in folder.iterdir():
+                made.unlink()
+            folder.rmdir()
+
+
+@contextmanager
+def _temporary_beside(target: Path) -> Iterator[Path]:
+    for earlier in target.parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # it is another user's, or another run has just cleared it
+            _clear_if_abandoned(earlier)
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, dir=target.parent) as folder,
+        Path(folder, _SIGNATURE).open("wb", buffering=0) as file,
+    ):
+        if _lock(file, wait=True):  # signed only once locked, so never taken for abandoned
+            file.write(_heading(Path(folder)) + os.fsencode(target.name))
+        yield Path(folder, target.name)
+
+# %% ../../nbs/core/writing.ipynb #6fc77ae9
 @contextmanager
 def atomic(path: _Path, *, inputs: Iterable[_Path] = ()) -> Iterator[Path]:
     """Give a temporary path to write, which replaces `path` if the block ends without error."""
@@ -39,8 +93,7 @@ def atomic(path: _Path, *, inputs: Iterable[_Path] = ()) -> Iterator[Path]:
     target = Path(path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".flg-", dir=target.parent) as folder:
-            temporary = Path(folder, target.name)
+        with _temporary_beside(target) as temporary:
             yield temporary
             with temporary.open("rb+") as stream:
                 os.fsync(stream.fileno())

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/experiments/sweeps.ipynb #77001949
+# %% ../../nbs/experiments/sweeps.ipynb #2ea5a5a9
 import os
+import sys
 import threading
 import time
 from collections.abc import Generator, Iterable
@@ -21,6 +22,7 @@ from tqdm import tqdm
 
 from ..core.checks import check_count
 from ..core.errors import DataWarning, InputError, collect_warnings, warn
+from ..core.progress import is_watched
 from ..core.writing import atomic
 from .checkpoints import decode, encode, read_checkpoint
 from .runs import Run, describe, file_name
@@ -97,7 +99,7 @@ def _checked(runs: Iterable[Run], jobs: int, client: Any) -> list[Run]:
         raise InputError("Give jobs or client, not both: a cluster has its own number of workers.")
     return listed
 
-# %% ../../nbs/experiments/sweeps.ipynb #7bf50ef0
+# %% ../../nbs/experiments/sweeps.ipynb #81091558
 def sweep(
     runs: Iterable[Run],
     *,
@@ -119,7 +121,7 @@ def sweep(
     client : distributed.Client, optional
         Train on this Dask cluster instead. Its workers need flg-nb, and one thread each.
     progress : bool
-        Show a bar on stderr while there is something to train.
+        Show a bar on stderr while there is something to train; in a log, a line for each run.
 
     Returns
     -------
@@ -132,7 +134,8 @@ def sweep(
     folder = None if cache is None else Path(cache).expanduser()
     done = {} if folder is None else _cached(distinct, folder)
     if missing := {key: run for key, run in distinct.items() if key not in done}:
-        bar = tqdm(None, "training", len(distinct), initial=len(done), disable=not progress)
+        shown = progress and is_watched()
+        bar = tqdm(None, "training", len(distinct), initial=len(done), disable=not shown)
         with bar, closing(_finishing(missing, jobs, client)) as finished:
             for description, data in finished:
                 if folder is not None:
@@ -140,4 +143,6 @@ def sweep(
                         path.write_bytes(data)
                 done[description] = decode(data, distinct[description], description)
                 bar.update()
+                if progress and not shown:
+                    print(f"Trained {len(done)} of {len(distinct)}", file=sys.stderr, flush=True)
     return [done[description] for description in descriptions]
