@@ -90,6 +90,14 @@ def test_compare(flg_says):
     assert "fast is above slow" in Path("out/report.html").read_text(encoding="utf-8")
 
 
+def test_the_slow_parts_are_flags(flg_says):
+    status, out, _ = flg_says(f"analyze fast.npy {QUICK} --budget --nulls --json --out out")
+    found, page = strict(out), Path("out/report.html").read_text("utf-8")
+    assert status == 0 and sum(row["share"] for row in found["budget"]) == pytest.approx(1)
+    assert len(found["nulls"]) == xr.load_dataset("out/nulls.nc").p.size == 8
+    assert "more than under the null" in page and "--nulls" not in page and "--budget" not in page
+
+
 def test_inspect_ends_with_a_command_that_works(flg_says):
     table = pd.DataFrame(np.load("slow.npy")[0], columns=list("abcd")).assign(
         time=np.arange(15) / 4
@@ -176,6 +184,11 @@ def test_demo(flg_says, monkeypatch):
     fraction = xr.load_dataset("out/result.nc").fraction.sel(system="gru")
     assert status == 0 and f"{fraction.sel(estimator='exact').item():.3g}" in out
     assert fraction.sel(estimator="exact") > 2 * fraction.sel(estimator="dense")
+    for folder in (Path("out"), Path("out/spikes")):
+        share = xr.load_dataset(folder / "budget.nc").share.sel(source="state").item()
+        assert f"{share:.0%}" in out
+        assert f"foresees {share:.0%}" in (folder / "report.html").read_text("utf-8")
+    assert "only where phase is write" in Path("out/report.html").read_text("utf-8")
 
 
 def test_reproduce(flg_says):

@@ -52,8 +52,9 @@ def test_a_row_for_each_cell(name, audit, seeds):
 
 def test_profiles(audit, seeds):
     ax = drawn(reporting.plot_profile, seeds, "fraction")
-    assert ax.get_xscale() == "log" and len(ax.get_legend().get_texts()) == 4
-    assert [line.get_color() for line in ax.lines[::4]] == list(reporting.ARCH_COLORS.values())[1:]
+    assert ax.get_xscale() == "log" and len(ax.get_legend().get_texts()) == 4 + 1
+    estimates = [line for line in ax.lines if line.get_linestyle() != ":"]
+    assert [line.get_color() for line in estimates[::4]] == list(reporting.ARCH_COLORS.values())[1:]
     assert len(drawn(reporting.plot_profile, audit, along="kind").get_xticks()) == 3
     parts = flg.contributions(states())
     for name in ("transport_by_time", "transport_by_unit"):
@@ -94,7 +95,7 @@ def test_the_report_is_text_and_refers_to_nothing(audit):
     assert not page.tags & {"i", "script", "link", "a", "iframe"}
     assert LABELS[0] in page.text and LABELS[1] in page.text and "url(" not in page.text
     sources = [value for name, value in page.attributes if name in ("src", "href")]
-    assert len(sources) == 3 and all(value.startswith("data:image/png") for value in sources)
+    assert len(sources) == 5 and all(value.startswith("data:image/png") for value in sources)
     assert audit.verdict.values.flat[0].splitlines()[0] in page.text
 
 

@@ -70,7 +70,7 @@ def _row(part: xr.Dataset, index: tuple[int, ...]) -> Row:
     dims = part["transport"].dims
     return {str(name): float(v.values[index]) for name, v in part.items() if v.dims == dims}
 
-# %% ../../nbs/analysis/audit.ipynb #ced8841c
+# %% ../../nbs/analysis/audit.ipynb #67cf9d7e
 @dataclass(frozen=True)
 class _Audit:
     """The audit of one system's cells."""
@@ -119,6 +119,7 @@ class _Audit:
             for end in ("", "_low", "_high") if self.jackknife.confidence else ("",):
                 result[f"signal_{name}{end}"] = signal.get(name + end, np.nan)
         return with_sources(result, pairs, self.wanted).assign(
+            signal_fraction_floor=signal["fraction_floor"],
             noise_share=signal["noise_share"],
             circulation_p=p_value,
             verdict=like.copy(data=np.reshape(texts, like.shape)),

@@ -192,7 +192,7 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     with np.errstate(invalid="ignore"):
         return table.assign(_differences(table).data_vars)
 
-# %% ../../nbs/analysis/compare.ipynb #55696476
+# %% ../../nbs/analysis/compare.ipynb #b8f7853d
 @entry_point
 def compare(
     data: Any,
@@ -261,6 +261,7 @@ def compare(
         with collect_warnings(discard=True):
             signal = _table(systems, options | {"estimator": "latent"})
         table["noise_share"] = signal["noise_share"].variable
+        table["signal_fraction_floor"] = signal["fraction_floor"].variable
         for name, end in product(["transport", "fraction"], ["", "_low", "_high"]):
             table[f"signal_{name}{end}"] = signal[name + end].variable
     if robustness and len(systems) > 1:

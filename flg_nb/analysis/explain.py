@@ -35,10 +35,11 @@ from ..estimators.latent import Latent
 from ..estimators.protocol import Options, doubt_few_pairs
 from ..estimators.schema import Wanted, pair_moments
 
-# %% ../../nbs/analysis/explain.ipynb #4da1cb1b
+# %% ../../nbs/analysis/explain.ipynb #9208d339
 _NAMES = {
     "source": "where the motion comes from",
     "share": "share of the observed pairs' energy",
+    "state_floor": "the state's share if it only drifted or returned to its mean",
     "inputs_alone": "share that the inputs predict with no state",
     "n_scored": "pairs whose inputs and past were all observed",
     "verdict": "the findings in words, one a line",
@@ -86,7 +87,8 @@ def explain(
     -------
     xarray.Dataset
         `share` on `source` (`noise`, `state`, `inputs`, `history`, `unexplained`), which sums to 1
-        and is 0 for what was not asked for; `inputs_alone`; their limits; and the text `verdict`.
+        and is 0 for what was not asked for; `inputs_alone`; their limits; `state_floor`, which a
+        steady drift or a return to the mean would give the state; and the text `verdict`.
     """
     options = Options(
         noise="independent" if noise is None else noise,
@@ -122,7 +124,7 @@ def explain(
     }
     return cells.run(computes, client=client, settings=settings, names=_NAMES)
 
-# %% ../../nbs/analysis/explain.ipynb #7ed3ef50
+# %% ../../nbs/analysis/explain.ipynb #55dca7c9
 @dataclass(frozen=True)
 class _Budget:
     """The budget of one system's cells."""
@@ -161,6 +163,12 @@ class _Budget:
                 found.append(linear_errors(pairs.subset(kept), context.subset(kept), refit))
         return found
 
+    def _floor(self, pairs: PairSet, noise_share: float) -> float:
+        moments = pair_moments(pairs)
+        if self.denoise:
+            moments = self.latent.moments(pairs, moments, Wanted())
+        return np.nan if moments.floor is None else (1 - noise_share) * moments.floor
+
     def __call__(self, every: PairSet) -> xr.Dataset:
         pairs, context = with_context(every, self.history)
         found, transport = [], np.nan
@@ -170,8 +178,10 @@ class _Budget:
         else:
             warn("context", "Some cells have no pair with all its inputs and past.", SupportWarning)
         values, margin = np.full((2, 6), np.nan)
+        floor = np.nan
         if found and transport > 0:
             values = shares_of(*found[0], ordered=True)
+            floor = self._floor(pairs, noise_share=values[0])
             whole, *without = (shares_of(*errors, ordered=False) for errors in found)
             for index in range(6 if without else 0):
                 margin[index] = self.jackknife.margin(
@@ -183,10 +193,10 @@ class _Budget:
         result = xr.Dataset(coords={"source": SOURCES})
         for end, row in ends.items():
             result[f"share{end}"], result[f"inputs_alone{end}"] = ("source", row[:5]), row[5]
-        result = result.assign(pair_transport=transport, n_scored=len(pairs))
+        result = result.assign(state_floor=floor, pair_transport=transport, n_scored=len(pairs))
         return result.assign(verdict="\n".join(_verdict(result, self, pairs, context)))
 
-# %% ../../nbs/analysis/explain.ipynb #b0616c82
+# %% ../../nbs/analysis/explain.ipynb #7054c5ba
 def _clear(result: xr.Dataset, source: str) -> bool:
     one = result.sel(source=source)
     return bool(one["share"] > 0.02 and not one.get("share_low", 1) <= 0)
@@ -218,6 +228,9 @@ def _verdict(result: xr.Dataset, budget: _Budget, pairs: PairSet, context: Conte
                 'shares below. Pass noise="independent" to take it out.'
             )
     lines.append(f"The state foresees {_percent(result, 'state')}.")
+    noise, state = result["share"].sel(source=["noise", "state"]).values
+    if state <= result["state_floor"] + 0.02 * (1 - noise):
+        lines.append("That is no more than a steady drift or a return to the mean would give.")
     if context.inputs.size:
         alone, added = float(result["inputs_alone"]), float(result["share"].sel(source="inputs"))
         overlap = (

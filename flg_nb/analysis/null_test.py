@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STATISTICS', 'null_test']
 
-# %% ../../nbs/analysis/null_test.ipynb #1ab3f069
+# %% ../../nbs/analysis/null_test.ipynb #9a1a0a35
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from ..core.types import Array
 from ..data.overlap import instants
 from ..data.pairs import PairSet
 from ..estimators.folds import Folds, make_folds
-from ..estimators.schema import Flow, ratio
+from ..estimators.schema import Flow, pair_moments, ratio
 
 # %% ../../nbs/analysis/null_test.ipynb #fce73522
 _PENALTIES = 10.0 ** np.arange(3, -8, -1)[:, None]  # in units of the sources' sum of squares
@@ -117,7 +117,7 @@ def _against(observed: Array, drawn: Array, valid: bool) -> xr.Dataset:
     variables = {name: ("statistic", values) for name, values in found.items()}
     return xr.Dataset(variables, {"statistic": STATISTICS})
 
-# %% ../../nbs/analysis/null_test.ipynb #82b72f59
+# %% ../../nbs/analysis/null_test.ipynb #35375ac1
 def _test(
     pairs: PairSet,
     *,
@@ -140,7 +140,7 @@ def _test(
         _against(observed, _draws(statistics, null, n, random_state, client), valid)
         for null in nulls.values()
     ]
-    return along(parts, "null", list(nulls), swept)
+    return along(parts, "null", list(nulls), swept).assign(fraction_floor=pair_moments(pairs).floor)
 
 
 def _fit(cells: Cells, name: str, within: str | None) -> list[Null]:
@@ -161,7 +161,7 @@ def _fit_all(cells: Cells, within: str | None) -> dict[str, list[Null]]:
             fitted[name] = _fit(cells, name, within)
     return fitted
 
-# %% ../../nbs/analysis/null_test.ipynb #f0d5f2d4
+# %% ../../nbs/analysis/null_test.ipynb #60eb9218
 _NAMES = {
     "observed": "the statistic of the data",
     "p": "one-sided p-value: is the statistic larger than under the null?",
@@ -197,7 +197,8 @@ def null_test(
     -------
     xarray.Dataset
         `observed`, the one-sided `p`, and the null's central 95% from `null_low` to `null_high`, on
-        `statistic` (`fraction`, by a held-out linear predictor, and `circulation`) and on `null`.
+        `statistic` (`fraction`, by a held-out linear predictor, and `circulation`) and on `null`;
+        and the data's `fraction_floor`.
     """
     names, swept = (list(NULLS), True) if null is None else as_list("null", null)
     for name in names:

@@ -16,7 +16,7 @@ from ..data.recording import Recording
 from ..estimators.kernel.family import smoothing_effect
 from ..estimators.protocol import Estimator, Row, with_interval
 
-# %% ../../nbs/analysis/verdict.ipynb #7eb2448d
+# %% ../../nbs/analysis/verdict.ipynb #bead73df
 def _circulation(p_value: float | None, residual_p: float | None) -> str:
     if p_value is None:
         return "There are too few independent trials, groups or blocks to test for circulation."
@@ -47,9 +47,9 @@ def from_model(recording: Recording) -> bool:
 
 
 def filter_notice(recording: Recording) -> list[str]:
-    """The sentence on smoothing in time, ours or someone else's, if there was any."""
+    """The sentence on filtering in time, ours or someone else's, if there was any."""
     if any(entry["step"] == "smooth" for entry in recording.history):
-        return ["The data were smoothed in time, which makes even noise look predictable."]
+        return ["The data were filtered in time, which makes even noise look predictable."]
     return [FILTER_NOTICE] if not from_model(recording) and looks_filtered(recording) else []
 
 

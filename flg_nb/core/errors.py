@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-# %% ../../nbs/core/errors.ipynb #f2194ca1
+# %% ../../nbs/core/errors.ipynb #8e264b7d
 class InputError(ValueError):
     """The input cannot be analysed. The message says what is wrong, where, and what to do."""
 
@@ -27,7 +27,7 @@ class DataWarning(FlgWarning):
 
 
 class SmoothingWarning(FlgWarning):
-    """Smoothing, not the system, accounts for much of the result."""
+    """The kernel, or a filter in time, and not the system, accounts for much of the result."""
 
 
 class SupportWarning(FlgWarning):

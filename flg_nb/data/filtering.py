@@ -12,7 +12,7 @@ from ..core.types import Array
 from .pairs import match_rows
 from .recording import Recording
 
-# %% ../../nbs/data/filtering.ipynb #cf7f46ca
+# %% ../../nbs/data/filtering.ipynb #78f2b8f1
 _MOST_STATES, _MOST_LAGS = 20_000, 50
 
 
@@ -56,6 +56,6 @@ def looks_filtered(recording: Recording) -> bool:
 
 
 FILTER_NOTICE = (
-    "The data look smoothed or filtered in time. If they were, lags shorter than the filter "
+    "The data look filtered in time. If they were, lags shorter than the filter "
     "measure the filter, and even noise looks predictable: use the raw data, or a longer lag."
 )

@@ -26,7 +26,7 @@ from .recording import STRETCH, Recording, Trajectories, map_recordings
 from .timing import Span
 from .trajectories import trajectories
 
-# %% ../../nbs/data/prepare.ipynb #178cc4c5
+# %% ../../nbs/data/prepare.ipynb #ba509b19
 def _all_states(recording: Recording) -> Array:
     shape = (recording.states.n_rows, recording.states.n_units)
     check_memory("Preparing these states", shape, advice="Crop or bin them, or choose units.")
@@ -52,7 +52,7 @@ def _smooth(recording: Recording, width: float) -> Recording:
         grid = gaussian_filter1d(grid, sigma, axis=0, mode="constant")[rows]
         block[:] = origin + grid[:, :-1] / grid[:, -1:]
     message = (
-        f"The states are smoothed over {width:g} (standard deviation). Smoothing makes motion look "
+        f"smooth={width:g} filters the states in time. A filter makes motion look "
         "coherent and shortens each step, even in pure noise. Prefer bins, or use a lag above "
         f"{4 * sigma:.3g} steps."
     )

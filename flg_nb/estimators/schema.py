@@ -138,7 +138,7 @@ def pair_moments(pairs: PairSet, tensors: bool = False) -> Moments:
     floor = ratio(pairs.inner(means[0])[0] + reverting, energy)
     return Moments(energy, flow, second=np.asarray(second) if tensors else None, floor=floor)
 
-# %% ../../nbs/estimators/schema.ipynb #02cd31b7
+# %% ../../nbs/estimators/schema.ipynb #90eb3b80
 LONG_NAMES = {
     "transport": "total transport, tr G",
     "spread": "conditional spread, tr C",
@@ -167,6 +167,7 @@ LONG_NAMES = {
     "signal_scale": "size of the signal, in the observed states' normalised coordinates",
     "signal_transport": "transport of the signal alone, on its own scale",
     "signal_fraction": "F of the signal alone",
+    "signal_fraction_floor": "floor for the signal's F",
     "G": "mean transport tensor",
     "C": "mean spread tensor",
     "W": "circulation matrix",

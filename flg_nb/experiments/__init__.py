@@ -3,6 +3,7 @@
 from .context_decision import ContextDecision
 from .controlled import affine, calibration, stability
 from .counting import agreement
+from .example_spikes import example_spikes
 from .flip_flop import FlipFlop
 from .measure import branched_states, recorded_states, tabulate
 from .protocol import example_networks, shipped_networks
@@ -28,6 +29,7 @@ __all__ = [
     "branched_states",
     "calibration",
     "example_networks",
+    "example_spikes",
     "published_values",
     "recorded_states",
     "reproduce",

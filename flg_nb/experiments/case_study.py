@@ -17,9 +17,10 @@ from ..data.recording import concat
 from .measure import branched_states, recorded_states, tabulate
 from .training import Trained
 
-# %% ../../nbs/experiments/case_study.ipynb #9b344a50
+# %% ../../nbs/experiments/case_study.ipynb #8cf1e181
 _SPLIT = ["transport", "spread", "coherent", "fraction"]
-_DENSE = [*_SPLIT, "circulation", "pair_transport", "pair_circulation", "inflation", "n_pairs"]
+_OBSERVED = ["pair_transport", "pair_circulation", "fraction_floor", "n_pairs"]
+_DENSE = [*_SPLIT, "circulation", "inflation", *_OBSERVED]
 
 
 def bare(result: xr.Dataset) -> xr.Dataset:

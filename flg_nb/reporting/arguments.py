@@ -57,7 +57,7 @@ def _level(text: str) -> float | None:
         None if text.lower() == "none" else _numbers(float, "a level such as 0.95, or none")(text)
     )
 
-# %% ../../nbs/reporting/arguments.ipynb #39caeedb
+# %% ../../nbs/reporting/arguments.ipynb #f82d5aba
 _Flags = dict[str, tuple[Any, ...]]
 READING: _Flags = {
     "variable": ("NAME", "the array to read; D/data is a struct's field, '*/x' one array a trial"),
@@ -88,7 +88,11 @@ READING: _Flags = {
 }
 PREPARING: _Flags = {
     "crop": ("START:STOP", "keep this span of time"),
-    "smooth": ("TIME", "smooth over this time, which makes motion look more coherent", float),
+    "smooth": (
+        "TIME",
+        "filter in time (Gaussian sd), which makes motion look more coherent",
+        float,
+    ),
     "subtract_mean": ("LABEL|all", "subtract the mean trajectory of each condition"),
     "components": ("N", "keep this many principal components", int),
     "windows": ("NAME=START:STOP", "name a span, for --by window; may be repeated", _window),
@@ -138,7 +142,7 @@ KEEPING: _Flags = {
     "pointwise": (None, "keep the drift and spread at each source"),
 }
 
-# %% ../../nbs/reporting/arguments.ipynb #2516f52e
+# %% ../../nbs/reporting/arguments.ipynb #3f7156d0
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.rstrip('.')}. See {self.prog} --help.")
@@ -162,7 +166,7 @@ def _parser() -> argparse.ArgumentParser:
         names: dict[str, Any] = {"prog": f"flg {name}", "usage": f"flg {name} {usage}"}
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False, **names)
 
-    demo = add("demo", "audit three trained networks", "[--out DIR]")
+    demo = add("demo", "what moves three trained networks, and simulated spikes", "[--out DIR]")
     inspect = add("inspect", "list what a file holds, and how to analyse it", "FILE [options]")
     analyze = add("analyze", "audit the states in a file", "FILE [options]")
     explain = add(
@@ -181,6 +185,11 @@ def _parser() -> argparse.ArgumentParser:
         _add_flags(command, "preparing (times are in the unit of dt)", PREPARING)
         flags = EXPLAINING if command is explain else ANALYSING
         _add_flags(command, "analysing (lists such as 1,2,4 become dimensions)", flags)
+        text = "test against four nulls, with 199 draws of each; takes minutes"
+        command.add_argument("--nulls", action="store_true", help=text)
+    for command in (analyze, compare):
+        text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"
+        command.add_argument("--budget", action="store_true", help=text)
     _add_flags(analyze, "keeping more in result.nc", KEEPING)
     text = "do not check the ordering under other settings, which takes most of the time"
     compare.add_argument("--no-robustness", action="store_true", help=text)
@@ -192,7 +201,10 @@ def _parser() -> argparse.ArgumentParser:
     reproduce.add_argument("--jobs", metavar="N", type=int, default=1, help="runs to train at once")
     return parser
 
-# %% ../../nbs/reporting/arguments.ipynb #3ce114c5
+# %% ../../nbs/reporting/arguments.ipynb #d0cfe48c
+_SWITCHES = ("--out", "--json", "--budget", "--nulls")
+
+
 def parse(argv: Sequence[str]) -> dict[str, Any]:
     """The command and the options that were given."""
     joined: list[str] = []
@@ -203,7 +215,7 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     options, unknown = _parser().parse_known_args(joined)
     if unknown:
         flags = ["--" + name.replace("_", "-") for name in (*READING, *PREPARING, *ANALYSING)]
-        close = difflib.get_close_matches(unknown[0], [*flags, "--out", "--json"], 1, 0.75)
+        close = difflib.get_close_matches(unknown[0], [*flags, *_SWITCHES], 1, 0.75)
         hint = f" Did you mean {close[0]}?" if close and close[0] not in unknown else ""
         name = f"flg {options.command}"
         raise InputError(f"{name} does not take {' '.join(unknown)}.{hint} See {name} --help.")

@@ -5,17 +5,15 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/reporting/cli.ipynb #036fb754
-import json
-import math
+# %% ../../nbs/reporting/cli.ipynb #47304c50
 import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -24,7 +22,6 @@ import flg_nb
 from ..core.checks import check_choice, check_count
 from ..core.errors import InputError
 from ..core.words import number, printable
-from ..core.writing import atomic, check_output
 from ..data.prepare import prepare
 from ..io.inspect import inspect
 from ..io.load import load
@@ -38,118 +35,21 @@ from flg_nb.reporting.arguments import (
     parse,
     those_of,
 )
-from .entries import caption, cells, estimate, settings_of
+from flg_nb.reporting.console import (
+    REPORT_FILES,
+    Console,
+    check_out,
+    say,
+    to_json,
+    write_files,
+    write_report,
+)
+from .demo import demo
+from .entries import is_noisy
+from .more_text import distances_text, nulls_text
 from .summary import align, to_text
-from .tables import to_frame
 
-# %% ../../nbs/reporting/cli.ipynb #0d114347
-def _say(text: str, stream: TextIO) -> None:
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
-class _Console:
-    """Where results go, and the warnings seen so far."""
-
-    def __init__(self) -> None:
-        self.stdout = sys.stdout
-        self.warnings: list[str] = []
-
-    def show(self, text: str) -> None:
-        _say(text, self.stdout)
-
-    def note(self, message: Any, *where: Any, **how: Any) -> None:
-        missing = "missing from font" in str(message)
-        text = (
-            "The figures' font lacks some characters of your labels." if missing else str(message)
-        )
-        if (text := printable(as_flags(text))) not in self.warnings:
-            self.warnings.append(text)
-
-
-def _records(result: xr.Dataset, names: list[str] | None = None) -> list[dict[Any, Any]]:
-    return [
-        {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
-        for row in to_frame(result, names).to_dict("records")
-    ]
-
-
-def _json(result: xr.Dataset, doubts: list[str]) -> str:
-    out: dict[str, Any] = {
-        "version": flg_nb.__version__,
-        "settings": settings_of(result),
-        "warnings": doubts,
-    }
-    out["results"] = _records(result)
-    if differences := [str(name) for name in result if str(name).endswith("_difference")]:
-        out["differences"] = _records(result, differences)
-    return json.dumps(out, indent=1, allow_nan=False, default=str)
-
-# %% ../../nbs/reporting/cli.ipynb #f1c2e9b7
-_FILES = ("result.nc", "summary.png", "report.html")
-
-
-def _check_out(out: str | None, names: Sequence[str], inputs: Sequence[str] = ()) -> None:
-    if out == "":
-        raise InputError("--out is empty. Name a folder, or . for this one.")
-    for name in names if out else ():
-        check_output(Path(str(out), name), inputs=inputs)
-
-
-def _write(
-    folder: str, writers: dict[str, Callable[[Path], Any]], inputs: Sequence[str] = ()
-) -> None:
-    """Write every file before any replaces its older self, so that the set stays consistent."""
-    with ExitStack() as files:
-        for name, write in writers.items():
-            write(files.enter_context(atomic(Path(folder, name), inputs=inputs)))
-    _say(f"Wrote {', '.join(writers)} in {printable(folder)}", sys.stderr)
-
-
-def _write_report(
-    result: xr.Dataset, out: str, title: str, notes: list[str], inputs: Sequence[str] = ()
-) -> None:
-    from flg_nb.reporting.report import plot_summary, to_html
-
-    page, figure = to_html(result, title=title, notes=notes), plot_summary(result)
-    writers: list[Callable[[Path], Any]] = [
-        lambda path: result.to_netcdf(path, engine="h5netcdf"),
-        lambda path: figure.savefig(path, dpi=150),
-        lambda path: path.write_text(page, encoding="utf-8", errors="backslashreplace"),
-    ]
-    _write(out, dict(zip(_FILES, writers, strict=True)), inputs)
-
-# %% ../../nbs/reporting/cli.ipynb #be22c878
-_MOST_COLUMNS = 6  # of distances; a wider matrix would not fit a terminal
-
-
-def _distance_rows(cell: xr.Dataset) -> list[list[str]]:
-    """The matrix of a few systems, or the nearest neighbour of each of many."""
-    matrix = cell["distance"].to_pandas()
-    whole = len(matrix) <= _MOST_COLUMNS
-    rows = [["", *(matrix.index if whole else ["nearest", "distance"]), "between own halves"]]
-    for name, own in zip(matrix.index, cell["self_distance"].values, strict=True):
-        others = matrix[name].drop(name).sort_values()
-        nearest = others.index[0] if others.notna().any() else "-"
-        values = matrix[name] if whole else [nearest, others.iloc[0]]
-        rows.append([name, *(number(value, 2) for value in [*values, own])])
-    return rows
-
-
-def _distances_text(systems: dict[str, Any], analysing: dict[str, Any], console: _Console) -> str:
-    shared = {name: analysing[name] for name in analysing.keys() & {"by", "groups", "random_state"}}
-    try:
-        result = flg_nb.distances(systems, **shared)
-    except InputError as error:
-        console.note(f"No distances. {error}")
-        return ""
-    lines = []
-    for at, cell in cells(result, [dim for dim in result["self_distance"].dims if dim != "system"]):
-        title = "Distances between the systems' motion" + (f", {caption(at)}" if at else "")
-        lines += ["", "", title, *align(_distance_rows(cell))]
-    return "\n".join(lines)
-
-# %% ../../nbs/reporting/cli.ipynb #8450b7a8
+# %% ../../nbs/reporting/cli.ipynb #6c45898b
 def _metric(text: str) -> Any:
     try:
         if text.endswith(".npy"):
@@ -168,11 +68,41 @@ def _names(files: list[str]) -> list[str]:
     return [printable(name) for name in (stems if len(set(stems)) == len(stems) else files)]
 
 
-def _analyze(options: dict[str, Any], console: _Console) -> None:
+def _more(
+    data: Any, result: xr.Dataset, analysing: dict[str, Any], asked: list[str], console: Console
+) -> dict[str, xr.Dataset]:
+    """The results that stand beside the main one, by name."""
+
+    def options(*names: str) -> dict[str, Any]:
+        return {name: analysing[name] for name in names if name in analysing}
+
+    grouping = options("by", "groups", "random_state")
+    pairing = grouping | options("lag", "normalize", "metric", "weights")
+    more = {}
+    if "budget" in asked:
+        learning = {"learner": "ridge", "noise": "independent" if is_noisy(result) else None}
+        learning |= options("learner", "noise", "device", "confidence")
+        more["budget"] = flg_nb.explain(data, **pairing, **learning)
+    if "nulls" in asked:
+        more["nulls"] = flg_nb.null_test(data, **pairing)
+    if isinstance(data, dict):
+        try:
+            more["distances"] = flg_nb.distances(data, **grouping)
+        except InputError as error:
+            console.note(f"No distances. {error}")
+    return more
+
+# %% ../../nbs/reporting/cli.ipynb #bafc59a2
+_AS_TEXT = {"budget": to_text, "nulls": nulls_text, "distances": distances_text}
+
+
+def _analyze(options: dict[str, Any], console: Console) -> None:
     files, compared = options["files"], options["command"] == "compare"
     names = _names(files) if compared else [Path(files[0]).name]
     inputs = [*files, options["metric"]] if "metric" in options else files
-    _check_out(options["out"], _FILES, inputs)
+    asked = [name for name in ("budget", "nulls") if options.get(name)]
+    beside = [f"{name}.nc" for name in asked + ["distances"] * compared]
+    check_out(options["out"], [*REPORT_FILES, *beside], inputs)
     analysing: dict[str, Any] = {"confidence": 0.95} | those_of(
         ANALYSING | EXPLAINING | KEEPING, options
     )
@@ -181,80 +111,53 @@ def _analyze(options: dict[str, Any], console: _Console) -> None:
     systems = [load(file, **those_of(READING, options)) for file in files]
     if preparing := those_of(PREPARING, options):
         systems = [prepare(system, **preparing) for system in systems]
+    data = dict(zip(names, systems, strict=True)) if compared else systems[0]
     if compared:
-        named = dict(zip(names, systems, strict=True))
-        result = flg_nb.compare(named, robustness=not options["no_robustness"], **analysing)
+        result = flg_nb.compare(data, robustness=not options["no_robustness"], **analysing)
     elif options["command"] == "explain":
-        result = flg_nb.explain(*systems, **analysing)
+        result = flg_nb.explain(data, **analysing)
     else:
-        result = flg_nb.audit(*systems, **analysing)
-    if options["out"]:
-        _write_report(result, options["out"], ", ".join(names), console.warnings, inputs)
+        result = flg_nb.audit(data, **analysing)
+    more = _more(data, result, analysing, asked, console)
+    if out := options["out"]:
+        title, notes = ", ".join(names), console.warnings
+        write_report(out, result, more, data=data, title=title, notes=notes, inputs=inputs)
     if options["json"]:
-        console.show(_json(result, console.warnings))
+        console.show(to_json(result, console.warnings, more))
     else:
-        more = _distances_text(named, analysing, console) if compared else ""
-        console.show(to_text(result) + more)
+        texts = [to_text(result), *(_AS_TEXT[name](other) for name, other in more.items())]
+        console.show("\n\n".join(texts))
 
 
-def _inspect(options: dict[str, Any], console: _Console) -> None:
+def _inspect(options: dict[str, Any], console: Console) -> None:
     listing = inspect(*options["files"], **those_of(READING, options))
     console.show("\n".join(map(printable, listing.splitlines())))
 
-# %% ../../nbs/reporting/cli.ipynb #91a1064b
-def _demo(options: dict[str, Any], console: _Console) -> None:
-    _check_out(options["out"], _FILES)
-    _say("Branching and auditing three networks...", sys.stderr)
-    from flg_nb.experiments import branched_states, example_networks
-
-    systems = {}
-    for arch, trained in example_networks().items():
-        states = branched_states(trained)
-        writing = states.to_xarray()["phase"]
-        systems[arch] = states.label(phase=writing.where(writing == "write", ""))
-    with warnings.catch_warnings(action="ignore", category=flg_nb.SmoothingWarning):  # it is shown
-        result = flg_nb.audit(systems, by="phase", confidence=0.95).squeeze("phase")
-    rows = [["", "", "transport", "coherent fraction F", "0" + " " * 23 + "1"]]
-    for at, cell in cells(result, ["system", "estimator"]):
-        bar = "#" * round(25 * float(cell["fraction"].clip(0, 1)))
-        values = (estimate(cell, name, 3) for name in ("transport", "fraction"))
-        rows.append([*map(str, at.values()), *values, bar.ljust(25, ".")])
-    lines = [
-        "Three networks trained on repeat-copy, as they read the patterns. How much do their",
-        "states move, and how much of that does the state predict? (95% intervals)\n",
-        *align(rows),
-        "\ndense is the paper's estimator, exact tries every next input, and crossfit uses only",
-        "the recorded states, as it would on your data. Next: flg inspect YOUR_FILE",
-    ]
-    if options["out"]:
-        _write_report(result, options["out"], "Three networks on repeat-copy", console.warnings)
-    console.show("\n".join(lines))
-
-# %% ../../nbs/reporting/cli.ipynb #aaec0627
-def _reproduce(options: dict[str, Any], console: _Console) -> None:
+# %% ../../nbs/reporting/cli.ipynb #4ad9646c
+def _reproduce(options: dict[str, Any], console: Console) -> None:
     from flg_nb import experiments, reporting
     from flg_nb.experiments.counting import tally
 
     check_choice("experiment", options["name"], [*experiments.EXPERIMENTS, "all"])
     names = experiments.EXPERIMENTS if options["name"] == "all" else [options["name"]]
     out, jobs, retrain = options["out"], check_count("--jobs", options["jobs"]), options["retrain"]
-    _check_out(out, [name + suffix for name in names for suffix in (".nc", ".png")])
+    check_out(out, [name + suffix for name in names for suffix in (".nc", ".png")])
     for name in names:
-        _say(f"Reproducing {name}...", sys.stderr)
+        say(f"Reproducing {name}...", sys.stderr)
         cache = Path(out, "checkpoints") if retrain else None
         result = experiments.reproduce(name, retrain=retrain, jobs=jobs, cache=cache)
         writers: dict[str, Callable[[Path], Any]] = {
             f"{name}.nc": partial(result.to_netcdf, engine="h5netcdf"),
             f"{name}.png": partial(reporting.plot_experiment(result).savefig, dpi=150),
         }
-        _write(out, writers)
+        write_files(out, writers)
         table = experiments.agreement(result)
         rows = [[number(value) for value in row] for row in table.itertuples(index=False)]
         console.show("\n".join([name, *align([list(table), *rows]), tally(table), ""]))
 
-# %% ../../nbs/reporting/cli.ipynb #60e79d81
+# %% ../../nbs/reporting/cli.ipynb #8b9e85bb
 _COMMANDS = {
-    "demo": _demo,
+    "demo": demo,
     "inspect": _inspect,
     "analyze": _analyze,
     "explain": _analyze,
@@ -265,7 +168,7 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `flg` with these arguments, by default the process's own, and return its exit status."""
-    console = _Console()
+    console = Console()
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
@@ -273,7 +176,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = console.note
             _COMMANDS[options["command"]](options, console)
     except KeyboardInterrupt:
-        _say("flg: interrupted", sys.stderr)
+        say("flg: interrupted", sys.stderr)
         return 130
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -281,8 +184,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError, MemoryError) as error:
         advice = "Out of memory. Try --estimator pairs, --components or --bin-width."
         message = advice if isinstance(error, MemoryError) else as_flags(str(error))
-        _say("flg: error: " + "\n".join(map(printable, message.splitlines())), sys.stderr)
+        say("flg: error: " + "\n".join(map(printable, message.splitlines())), sys.stderr)
         return 2
     for message in console.warnings:
-        _say(f"flg: warning: {message}", sys.stderr)
+        say(f"flg: warning: {message}", sys.stderr)
     return 0

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['methods_paragraph']
 
-# %% ../../nbs/reporting/methods.ipynb #02ead7bf
+# %% ../../nbs/reporting/methods.ipynb #dd3a9f86
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,9 +16,9 @@ from ..core.errors import InputError
 from ..core.words import listed, printable
 from ..estimators.crossfit import learner_in_words
 from ..estimators.table import kind_of
-from .entries import check_result, is_budget, settings_of
+from .entries import check_result, is_budget, settings_of, steps_of
 
-# %% ../../nbs/reporting/methods.ipynb #433e1987
+# %% ../../nbs/reporting/methods.ipynb #81ed3fad
 _NORMALIZED = {
     "rms": "centred and divided by their root-mean-square norm",
     "whiten": "centred and whitened symmetrically",
@@ -27,15 +27,11 @@ _NORMALIZED = {
 }
 
 
-def _history(history: list[Any]) -> Iterator[str]:
-    for step in history:
-        if isinstance(step, list):  # one history a system
-            yield from _history(step)
-        else:
-            details = ", ".join(
-                f"{k} {v}" for k, v in step.items() if k != "step" and v is not None
-            )
-            yield f"{step['step']} ({details})" if details else step["step"]
+def _history(settings: dict[str, Any]) -> Iterator[str]:
+    for step in steps_of(settings):
+        details = ", ".join(f"{k} {v}" for k, v in step.items() if k != "step" and v is not None)
+        name = "Gaussian filter in time" if step["step"] == "smooth" else step["step"]
+        yield f"{name} ({details})" if details else name
 
 
 def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
@@ -44,7 +40,7 @@ def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
         f"{listed(settings['n_trials'])} trial{'s' * (settings['n_trials'] != 1)} with flg-nb "
         f"{result.attrs['flg_nb_version']}."
     )
-    if steps := list(dict.fromkeys(_history(settings.get("history", [])))):
+    if steps := list(dict.fromkeys(_history(settings))):
         yield f"The data went through these steps: {'; '.join(steps)}."
     mapped = _NORMALIZED.get(settings["normalize"], "mapped as in a reference analysis")
     yield (

@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['plot_nulls']
 
-# %% ../../nbs/reporting/null_plot.ipynb #eb26b8d9
+# %% ../../nbs/reporting/null_plot.ipynb #8031a0da
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ..core.checks import check_choice
-from .canvas import axes, legend, name_rows, rows_of
+from .canvas import axes, floor_mark, legend, name_rows, rows_of
 from .entries import check_result
 from .style import PALETTE
 
-# %% ../../nbs/reporting/null_plot.ipynb #2b5aa04d
+# %% ../../nbs/reporting/null_plot.ipynb #288e6612
 _AXIS = {"fraction": "coherent fraction F, linear and held out", "circulation": "circulation"}
 
 
@@ -49,7 +49,10 @@ def plot_nulls(
     for row, p in enumerate(p_values):
         text = "no p" if np.isnan(p) else f"p = {p:.2g}"
         ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small")
+    if result["statistic"] == "fraction":
+        for row, (_, cell) in enumerate(rows):
+            floor_mark(ax, cell["fraction_floor"], row)
     ax.set_xlabel(_AXIS[result["statistic"].item()])
     name_rows(ax, rows)
-    legend(ax, 2)
+    legend(ax, 3)
     return ax

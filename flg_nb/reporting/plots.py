@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_decomposition', 'plot_profile', 'plot_audit', 'plot_comparison']
 
-# %% ../../nbs/reporting/plots.ipynb #db95a658
+# %% ../../nbs/reporting/plots.ipynb #f5cd7c72
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 
 from ..core.checks import check_choice
 from ..core.errors import InputError
-from ..core.words import number
 from ..estimators.table import kind_of
 from flg_nb.reporting.canvas import (
     axes,
+    floor_mark,
     legend,
     meaning,
     name_rows,
@@ -26,10 +26,10 @@ from flg_nb.reporting.canvas import (
     short,
     spans_decades,
 )
-from .entries import caption, cells, check_result, limits
-from .style import ESTIMATOR_COLORS, GREY, PALETTE, colors_for
+from .entries import caption, cells, check_result, limits, rounded
+from .style import ESTIMATOR_COLORS, FLOOR, GREY, OBSERVED, PALETTE, colors_for
 
-# %% ../../nbs/reporting/plots.ipynb #02e97ad5
+# %% ../../nbs/reporting/plots.ipynb #f95f68fb
 def plot_decomposition(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """Transport split into its coherent part and its spread, one bar for each cell.
 
@@ -52,7 +52,7 @@ def plot_decomposition(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         ax.barh(y, spread / 2, 0.6, left=coherent.clip(0) / 2, color="#BBBBBB", label="spread / 2")
     if (whole := np.isnan(spread) & np.isfinite(total)).any():
         ax.barh(y[whole], total[whole], 0.6, fill=False, edgecolor=GREY, label="not split")
-    ax.vlines(observed, y - 0.42, y + 0.42, color="black", label="observed pairs")
+    ax.vlines(observed, y - 0.42, y + 0.42, color=GREY, label="observed pairs", **OBSERVED)
     ax.set_xlabel(meaning(result["transport"]))
     name_rows(ax, rows)
     legend(ax, 3)
@@ -86,7 +86,7 @@ def _line_styles(labels: list[dict[str, Any]]) -> list[dict[str, Any]]:
         for at, first, rest in zip(named, firsts, rests, strict=True)
     ]
 
-# %% ../../nbs/reporting/plots.ipynb #30bda896
+# %% ../../nbs/reporting/plots.ipynb #2f66eddb
 def plot_profile(
     result: xr.Dataset,
     variable: str = "transport",
@@ -117,8 +117,12 @@ def plot_profile(
             ax.fill_between(x, *limits(cell, variable), color=style["color"], alpha=0.2, lw=0)
         observed = cell.get(f"pair_{variable}", cell[variable]).broadcast_like(cell[variable])
         if not np.allclose(observed, cell[variable], atol=0, equal_nan=True):
-            ax.plot(x, observed, ":", color=style["color"])
-            ax.plot([], [], ":", color=GREY, label="observed pairs")
+            ax.plot(x, observed, marker="|", color=style["color"], **OBSERVED)
+            ax.plot([], [], marker="|", color=GREY, label="observed pairs", **OBSERVED)
+        if f"{variable}_floor" in cell:
+            floor = cell[f"{variable}_floor"].broadcast_like(cell[variable])
+            ax.plot(x, floor, color=style["color"], **FLOOR)
+            ax.plot([], [], color=GREY, label="floor", **FLOOR)
     if text:
         every, names = -(-len(x) // 40), [short(name, 20) for name in result[along].values]
         ax.set_xticks(x[::every], names[::every], rotation=90 * (sum(map(len, names)) > 45))
@@ -131,31 +135,24 @@ def plot_profile(
     legend(ax)
     return ax
 
-# %% ../../nbs/reporting/plots.ipynb #b723db79
-def _references(variable: str) -> dict[str, tuple[str, str]]:
-    return {
-        f"pair_{variable}": ("observed pairs", "|"),
-        f"{variable}_floor": ("floor", "|"),
-        f"frozen_{variable}": ("same cloud, frozen", "x"),
-        f"shuffled_{variable}": ("successors shuffled", "+"),
-    }
+# %% ../../nbs/reporting/plots.ipynb #0134096f
+_CONTROLS = {"frozen": ("same cloud, frozen", "x"), "shuffled": ("successors shuffled", "+")}
 
 
 def _audit_row(ax: Axes, cell: xr.Dataset, variable: str, y: int) -> None:
     each = [one for _, one in cells(cell, {"estimator"} & set(cell[variable].dims))]
     for index, one in enumerate(each):
         name = str(one["estimator"].item()) if one["estimator"].size == 1 else "any estimator"
-        color, level = (
-            ESTIMATOR_COLORS.get(name, GREY),
-            y + 0.75 * ((index + 0.5) / len(each) - 0.5),
-        )
-        point(ax, one, variable, level, color, short(name))
-        for reference, (label, marker) in _references(variable).items():
-            if reference in one and marker == "|" and index == len(each) - 1:
-                across = [float(one[reference])] * 2, [y - 0.42, y + 0.42]
-                ax.plot(*across, color=GREY, linewidth=1, label=label)
-            elif reference in one and marker != "|" and kind_of(name).smooths:
-                ax.plot(float(one[reference]), level, marker, color=GREY, label=label, zorder=4)
+        level = y + 0.75 * ((index + 0.5) / len(each) - 0.5)
+        point(ax, one, variable, level, ESTIMATOR_COLORS.get(name, GREY), short(name))
+        for control, (label, marker) in _CONTROLS.items():
+            if f"{control}_{variable}" in one and kind_of(name).smooths:
+                value = float(one[f"{control}_{variable}"])
+                ax.plot(value, level, marker, color=GREY, label=label, zorder=4)
+    if f"pair_{variable}" in cell:
+        across = [float(each[-1][f"pair_{variable}"])] * 2, [y - 0.42, y + 0.42]
+        ax.plot(*across, color=GREY, label="observed pairs", **OBSERVED)
+    floor_mark(ax, each[-1].get(f"{variable}_floor", np.nan), y)
 
 
 def plot_audit(result: xr.Dataset, variable: str = "fraction", *, ax: Axes | None = None) -> Axes:
@@ -184,7 +181,7 @@ def plot_audit(result: xr.Dataset, variable: str = "fraction", *, ax: Axes | Non
     legend(ax, 2)
     return ax
 
-# %% ../../nbs/reporting/plots.ipynb #26ece209
+# %% ../../nbs/reporting/plots.ipynb #42877ce2
 def plot_comparison(
     result: xr.Dataset, variable: str = "pair_transport", *, ax: Axes | None = None
 ) -> Axes:
@@ -203,10 +200,18 @@ def plot_comparison(
     colors = dict(zip(dict.fromkeys(systems), colors_for(dict.fromkeys(systems)), strict=True))
     for y, ((_, cell), system) in enumerate(zip(rows, systems, strict=True)):
         point(ax, cell, variable, y, colors[system])
+        floor_mark(ax, cell.get(f"{variable}_floor", np.nan), y)
         if len(rows) <= 12 and np.isfinite(value := float(cell[variable])):
             place: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points"}
-            ax.annotate(number(value, 3), (value, y), ha="center", fontsize="small", **place)
+            ax.annotate(
+                rounded(cell, variable, interval=False),
+                (value, y),
+                ha="center",
+                fontsize="small",
+                **place,
+            )
     ax.margins(x=0.12)
     ax.set_xlabel(meaning(result[variable]))
     name_rows(ax, rows)
+    legend(ax, 2)
     return ax

@@ -6,7 +6,7 @@
 __all__ = ['ARCH_NAMES', 'MARKS', 'draw', 'draw_published', 'add_legend', 'plot_matched', 'plot_capacity', 'curves',
            'plot_phases', 'plot_horizon', 'plot_resolution']
 
-# %% ../../../nbs/reporting/paper/case_figures.ipynb #8f36b02a
+# %% ../../../nbs/reporting/paper/case_figures.ipynb #fada1738
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 
 from ...experiments.published import published_values
 from ...experiments.registry import over_seeds
-from ..style import ARCH_COLORS, GREY
+from ..style import ARCH_COLORS, FLOOR, GREY
 
 # %% ../../../nbs/reporting/paper/case_figures.ipynb #28fd7726
 ARCH_NAMES = {"elman": "Elman", "gru": "GRU", "lstm": "LSTM"}
@@ -44,8 +44,18 @@ _KERNEL_FREE = {
     "circulation": "pair_circulation",
 }
 
-# %% ../../../nbs/reporting/paper/case_figures.ipynb #ded32d5e
+# %% ../../../nbs/reporting/paper/case_figures.ipynb #4f477964
 _Place = dict[str, Any]
+
+
+def _draw_floors(ax: Axes, result: xr.Dataset, x: Any, places: list[_Place], color: str) -> None:
+    dims = result["fraction_floor"].dims
+    unstated = {"phase": "write", "estimator": "exact"}  # where the follow-up's sweep was made
+    for middle, place in zip(x, places, strict=True):
+        at = {dim: label for dim, label in (unstated | place).items() if dim in dims}
+        floor, _ = over_seeds(result, "fraction_floor", at)
+        half = 0.15 * middle if "bandwidth" in place else 0.15
+        ax.plot([middle - half, middle + half], [floor, floor], color=color, **FLOOR)
 
 
 def draw(
@@ -54,6 +64,8 @@ def draw(
     """Means over seeds with their standard deviations, one for each place."""
     mean, sd = np.array([over_seeds(result, quantity, at) for at in places]).T
     ax.errorbar(x, mean, sd, linewidth=1.2, **style)
+    if quantity.endswith("fraction"):
+        _draw_floors(ax, result, x, places, style["color"])
     ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -77,6 +89,8 @@ def add_legend(figure: Figure, marks: list[str], archs: bool = True) -> None:
     for name in marks:
         style: dict[str, Any] = MARKS[name] | {"linestyle": "none"}
         handles.append(Line2D([], [], color="k", label=name, **style))
+    if any(line.get_linestyle() == FLOOR["linestyle"] for ax in figure.axes for line in ax.lines):
+        handles.append(Line2D([], [], color="k", label="floor for F", **FLOOR))
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), frameon=False)
 
 # %% ../../../nbs/reporting/paper/case_figures.ipynb #c4f43fff
@@ -147,7 +161,7 @@ def _twins(result: xr.Dataset, dim: str, twins: list[str], others: list[str]) ->
     add_legend(figure, list(MARKS))
     return figure
 
-# %% ../../../nbs/reporting/paper/case_figures.ipynb #1b4f69a1
+# %% ../../../nbs/reporting/paper/case_figures.ipynb #ab1d59c2
 def plot_phases(result: xr.Dataset) -> Figure:
     """Figure 2 and Table 8."""
     return _twins(result, "phase", ["transport", "coherent"], ["effective_rank", "exact_fraction"])
@@ -161,7 +175,7 @@ def plot_horizon(result: xr.Dataset) -> Figure:
     for arch, color in ARCH_COLORS.items():
         unsolved = result["accuracy"].where(~result["solved"]).sel(arch=arch)
         ax.plot(unsolved.transpose("delay", "seed").values, "v", color=color)
-    ax.axhline(0.9, color=GREY, linewidth=1, linestyle=":")
+    ax.axhline(0.9, color=GREY, linewidth=1, linestyle="-.")
     ax.annotate("solved above this line", (0, 0.9), (0, 3), textcoords="offset points", color=GREY)
     return figure
 

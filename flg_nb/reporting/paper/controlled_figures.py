@@ -90,7 +90,7 @@ def plot_affine(result: xr.Dataset) -> Figure:
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
-# %% ../../../nbs/reporting/paper/controlled_figures.ipynb #81f2e115
+# %% ../../../nbs/reporting/paper/controlled_figures.ipynb #5fe916c6
 def plot_stability(result: xr.Dataset) -> Figure:
     """Figure 1D, with Table 4's published values."""
     figure = Figure(figsize=(8, 4.2), layout="constrained")
@@ -101,7 +101,7 @@ def plot_stability(result: xr.Dataset) -> Figure:
         ax.loglog(scale, result[f"{name}_change"], marker=marker, color=color, ms=4, label=label)
         ax.plot(*_published("stability", f"{name}_change", "scale"), color=color, **_CROSS)
     ax.plot([], [], color="k", label="published", **_CROSS)
-    ax.plot(scale, scale / 30, ":", color=GREY, label="slope 1")
+    ax.plot(scale, scale / 30, "-.", color=GREY, label="slope 1")
     ax.set(xlabel=scale.attrs["long_name"], ylabel="mean absolute change")
     figure.legend(loc="outside right center", frameon=False)
     return figure

@@ -47,7 +47,7 @@ def _bias(ax: Axes, result: xr.Dataset) -> None:
     ax.set_xticks(range(len(terms)), terms)
     ax.set(xlabel="term", ylabel="part of smoothed transport")
 
-# %% ../../../nbs/reporting/paper/experiment_figures.ipynb #c0c038be
+# %% ../../../nbs/reporting/paper/experiment_figures.ipynb #c4d2b23a
 def _plot_audit(result: xr.Dataset) -> Figure:
     figure = Figure(figsize=(10.5, 6.4), layout="constrained")
     inflation, bias, stages, estimators, swept, decoding = figure.subplots(2, 3).flat
@@ -55,7 +55,7 @@ def _plot_audit(result: xr.Dataset) -> Figure:
     for arch in ("gru", "lstm"):  # Elman's is given only in words
         at = {"arch": arch, "estimator": "dense", **_WRITE}
         draw_published(inflation, result, "inflation", [1.0], [at], ARCH_COLORS[arch])
-    inflation.axhline(1, color=GREY, linewidth=1, linestyle=":")
+    inflation.axhline(1, color=GREY, linewidth=1)
     inflation.set(title="A. Smoothing inflates the total", ylabel="smoothed / observed transport")
     _bias(bias, result)
     bias.set_title("B. Its terms at bandwidth 1")

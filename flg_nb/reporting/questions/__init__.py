@@ -1,0 +1,1 @@
+"""The questions of the report. Internal: use `flg_nb.reporting`."""
