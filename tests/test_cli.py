@@ -61,11 +61,11 @@ def test_analyze_prints_and_writes_the_audit(flg_says):
 def test_flags_reach_the_library(flg_says):
     np.save("metric.npy", np.diag([1.0, 2.0]))
     status, out, _ = flg_says(
-        f"analyze slow.npy {QUICK} --json --lag 1,2 --normalize none --components 2 --crop -1:12 "
+        f"analyze slow.npy {QUICK} --json --lag 1,2 --normalize none --components 2 --crop -0.5:12 "
         "--windows a=0:5 --windows b=5: --by window --metric metric.npy"
     )
     windows = {"a": "0:5", "b": "5:"}
-    data = flg.prepare(np.load("slow.npy"), components=2, crop="-1:12", windows=windows)
+    data = flg.prepare(np.load("slow.npy"), components=2, crop="-0.5:12", windows=windows)
     options = {"lag": [1, 2], "normalize": None, "by": "window", "metric": [1, 2]}
     expected = flg.geometry(data, estimator="pairs", **options).transport
     rows = strict(out)["results"]

@@ -117,7 +117,7 @@ def test_the_command_prints_distances_or_says_why_not(tmp_path, capsys):
 
     two = {"a": turning(0.1), "b": turning(0.9)}
     assert f"{float(flg.distances(two).distance[0, 1]):.2g}" in run(two).out.splitlines()[-1]
-    keys = {"version", "settings", "warnings", "results", "differences"}
+    keys = {"version", "settings", "warnings", "results", "differences", "distances"}
     assert json.loads(run(two, "--json").out).keys() == keys
     assert "No distances" in run(two | {"b": turning(0.9)[:1]}).err
     many = {f"s{i}": turning(0.3 * (i // 2), i) for i in range(8)}

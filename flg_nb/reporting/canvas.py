@@ -21,7 +21,7 @@ from ..core.errors import InputError
 from .entries import INNER, caption, cells, check_result, limits
 from .style import FLOOR, GREY, literal
 
-# %% ../../nbs/reporting/canvas.ipynb #dd1bdb33
+# %% ../../nbs/reporting/canvas.ipynb #8c9bd92d
 def axes(ax: Axes | None, rows: int = 0) -> Axes:
     """`ax`, or the axes of a new figure that is tall enough for `rows` labelled rows."""
     if ax is None:
@@ -52,7 +52,9 @@ def meaning(variable: xr.DataArray) -> str:
 
 
 def _is_reference(handle: Any) -> bool:
-    return isinstance(handle, Line2D) and (handle.get_color() == GREY or handle.get_ls() == ":")
+    return isinstance(handle, Line2D) and (
+        handle.get_color() == GREY or handle.get_linestyle() == ":"
+    )
 
 
 def legend(ax: Axes, columns: int | None = None) -> None:
@@ -69,7 +71,7 @@ def legend(ax: Axes, columns: int | None = None) -> None:
         place = place if columns or len(unique) > 4 else {"loc": "best"}
         ax.legend(unique.values(), unique, frameon=False, fontsize="small", **place)
 
-# %% ../../nbs/reporting/canvas.ipynb #fbafc4a6
+# %% ../../nbs/reporting/canvas.ipynb #21f88123
 def rows_of(result: xr.Dataset, name: str, skip: Collection[Any] = ()) -> list[Any]:
     """The cells of a variable that has one value in each, leaving the dimensions `skip` whole."""
     check_result(result, name)
@@ -89,6 +91,8 @@ def name_rows(ax: Axes, rows: list[Any]) -> None:
     ax.set_yticks(range(0, len(rows), every), [short(caption(at)) for at, _ in rows[::every]])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=5)  # more would overlap in a narrow panel
     ax.spines[["top", "right"]].set_visible(False)
 
 

@@ -49,7 +49,7 @@ from .entries import is_noisy
 from .more_text import distances_text, nulls_text
 from .summary import align, to_text
 
-# %% ../../nbs/reporting/cli.ipynb #6c45898b
+# %% ../../nbs/reporting/cli.ipynb #186a0c4c
 def _metric(text: str) -> Any:
     try:
         if text.endswith(".npy"):
@@ -80,7 +80,8 @@ def _more(
     pairing = grouping | options("lag", "normalize", "metric", "weights")
     more = {}
     if "budget" in asked:
-        learning = {"learner": "ridge", "noise": "independent" if is_noisy(result) else None}
+        noise = "independent" if is_noisy(result) else None
+        learning: dict[str, Any] = {"learner": "ridge", "noise": noise}
         learning |= options("learner", "noise", "device", "confidence")
         more["budget"] = flg_nb.explain(data, **pairing, **learning)
     if "nulls" in asked:
@@ -92,7 +93,7 @@ def _more(
             console.note(f"No distances. {error}")
     return more
 
-# %% ../../nbs/reporting/cli.ipynb #bafc59a2
+# %% ../../nbs/reporting/cli.ipynb #36fee0fd
 _AS_TEXT = {"budget": to_text, "nulls": nulls_text, "distances": distances_text}
 
 
@@ -120,7 +121,7 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         result = flg_nb.audit(data, **analysing)
     more = _more(data, result, analysing, asked, console)
     if out := options["out"]:
-        title, notes = ", ".join(names), console.warnings
+        title, notes = ", ".join(names), console.for_the_page
         write_report(out, result, more, data=data, title=title, notes=notes, inputs=inputs)
     if options["json"]:
         console.show(to_json(result, console.warnings, more))

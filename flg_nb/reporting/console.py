@@ -25,7 +25,7 @@ from .arguments import as_flags
 from .entries import settings_of
 from .tables import to_frame
 
-# %% ../../nbs/reporting/console.ipynb #db367ef9
+# %% ../../nbs/reporting/console.ipynb #f486b1e9
 def say(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
@@ -37,17 +37,20 @@ class Console:
     def __init__(self) -> None:
         self.stdout = sys.stdout
         self.warnings: list[str] = []
+        self.for_the_page: list[str] = []  # without those that the report's sections say
 
     def show(self, text: str) -> None:
         say(text, self.stdout)
 
-    def note(self, message: Any, *where: Any, **how: Any) -> None:
+    def note(self, message: Any, category: Any = None, *where: Any, **how: Any) -> None:
         missing = "missing from font" in str(message)
         text = (
             "The figures' font lacks some characters of your labels." if missing else str(message)
         )
         if (text := printable(as_flags(text))) not in self.warnings:
             self.warnings.append(text)
+            if category is not flg_nb.SmoothingWarning:
+                self.for_the_page.append(text)
 
 
 def _records(result: xr.Dataset, names: list[str] | None = None) -> list[dict[Any, Any]]:

@@ -49,7 +49,7 @@ def _text(budget: xr.Dataset, spike_budget: xr.Dataset, audit: xr.Dataset) -> st
     ]
     return "\n".join(lines)
 
-# %% ../../nbs/reporting/demo.ipynb #9ed6c214
+# %% ../../nbs/reporting/demo.ipynb #49be56e3
 def _writing_networks() -> dict[str, flg_nb.Trajectories]:
     systems = {}
     for arch, trained in flg_nb.experiments.example_networks().items():
@@ -73,7 +73,7 @@ def demo(options: dict[str, Any], console: Console) -> None:
     if not out:
         return
     title = "Three networks on repeat-copy, as they read the patterns"
-    write_report(out, audit, {"budget": budget}, data=networks, title=title, notes=console.warnings)
+    write_report(out, audit, {"budget": budget}, data=networks, title=title, notes=[])
     audit = flg_nb.audit(spikes, estimator="dense", noise="poisson", confidence=0.95)
     folder, title = str(Path(out, "spikes")), "Simulated spikes, driven by a stimulus"
     write_report(folder, audit, {"budget": spike_budget}, data=spikes, title=title, notes=[])

@@ -47,12 +47,15 @@ def _sentence(evidence: Evidence) -> str:
         text += f", {only}where {printable(name)} is {_some(result[name]).replace(' and ', ' or ')}"
     return text + "."
 
-# %% ../../../nbs/reporting/questions/analysed.ipynb #a1589bd4
+# %% ../../../nbs/reporting/questions/analysed.ipynb #a5c07e87
 _CHANGES = {
     "bin": "Steps were joined in bins of {width}.",
     "spikes": "Spikes were counted in bins of {bin_width}.",
     "align": "Time was counted from {event}.",
-    "smooth": "The states were filtered in time, by a Gaussian of standard deviation {width}.",
+    "smooth": (
+        "The states were filtered in time, by a Gaussian of standard deviation {width}. That "
+        "shortens each step, and makes even noise look predictable."
+    ),
     "subtract_mean": "Mean time courses were subtracted.",
     "components": "{count} principal components were kept, with {variance_kept} of the variance.",
     "surrogate": "These are surrogate data, drawn under the null {null}.",

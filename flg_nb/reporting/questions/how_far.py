@@ -60,7 +60,7 @@ def _draw_curves(ax: Axes, rows: list[tuple[dict, xr.Dataset]]) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     legend(ax, 3)
 
-# %% ../../../nbs/reporting/questions/how_far.ipynb #be6ee8a8
+# %% ../../../nbs/reporting/questions/how_far.ipynb #825d9b98
 def _noise_clause(evidence: Evidence, curves: xr.Dataset | None) -> str:
     if from_model(evidence.result):
         return "they were read from a model, so none of that is measurement noise"
@@ -96,7 +96,7 @@ def how_far(evidence: Evidence) -> Answer:
     if settings["normalize"] == "rms" and settings.get("metric") is None:
         answer.caption += " A step of 0 is no motion, and 1 is the gap between unrelated states."
         if result["tau"].size == 1:
-            scale = f", where unrelated states would give {number(1 / result['tau'].item(), 3)}"
+            scale = f", where unrelated states would give {number(1 / result['tau'].item(), 2)}"
     answer.sentence = (
         f"Transport is {across(observed, 'pair_transport') or 'unknown'}{scale}; "
         f"{_noise_clause(evidence, curves)}."

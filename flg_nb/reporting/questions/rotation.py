@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['do_they_rotate']
 
-# %% ../../../nbs/reporting/questions/rotation.ipynb #0b8962bd
+# %% ../../../nbs/reporting/questions/rotation.ipynb #cae75247
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import xarray as xr
 
 from ...analysis.circulation import residual_p_value, reversal_p_value
 from ...analysis.planes import planes_of
+from ...analysis.surrogates import NULLS
 from ...core.errors import InputError
 from ...core.words import listed, number
 from ...data.pairs import PairSet
@@ -103,7 +104,7 @@ def _causes(findings: list[_Finding]) -> list[str]:
         notes.append("Single trials also circulate around their mean time course.")
     return notes
 
-# %% ../../../nbs/reporting/questions/rotation.ipynb #fd391596
+# %% ../../../nbs/reporting/questions/rotation.ipynb #366d0555
 def _from_states(answer: Answer, findings: list[_Finding]) -> None:
     answer.sentence = _sentence(findings)
     for found in answer.first_few([found for found in findings if found.plane is not None]):
@@ -147,6 +148,8 @@ def do_they_rotate(evidence: Evidence) -> Answer:
         )
         return answer
     answer.sentence += f"; {_beyond_nulls(nulls)}."
+    if absent := [name for name in NULLS if name not in nulls["null"]]:
+        answer.notes.append(f"Not asked for, or not possible with these trials: {listed(absent)}.")
     answer.rows_panel(plot_nulls, nulls.sel(statistic="circulation"), "p")
     answer.caption += (
         " The bars are the circulation with the order in time, the pairing of trials, or the "

@@ -36,7 +36,7 @@ def _from_fraction(evidence: Evidence) -> xr.Dataset | None:
     floor = (1 - noise) * one.get(f"{name}_floor", np.nan)
     return budget.assign(state_floor=floor, inputs_alone=np.nan)
 
-# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #7e56bc77
+# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #f94912bc
 _CLAUSES = {
     "noise": "measurement noise is {}",
     "state": "the state foresees {}",
@@ -79,6 +79,11 @@ def what_moves_them(evidence: Evidence) -> Answer:
     )
     if budget["share"].sel(source="noise").max() > 0:
         answer.caption += " Beside the noise, the shares are those of a linear model of the signal."
+    else:
+        answer.caption += " A better learner, or more data, may find more than is shown."
+    noise, state = (budget["share"].sel(source=name) for name in ("noise", "state"))
+    if (state <= budget["state_floor"] + 0.02 * (1 - noise)).all():
+        answer.notes.insert(0, "The state's share is at its floor: no sign of further dynamics.")
     if whole is not None and is_noisy(evidence.result) and settings_of(whole).get("noise") is None:
         answer.notes.append("Measurement noise was not taken out, and inflates the state's share.")
     return answer
