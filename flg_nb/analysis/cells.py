@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Compute', 'System', 'Cells']
 
-# %% ../../nbs/analysis/cells.ipynb #92b67212
-from collections.abc import Callable, Mapping, Sequence
+# %% ../../nbs/analysis/cells.ipynb #49e76029
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -145,7 +145,7 @@ def _pair_sets(
         sets.append(PairSet(recording, source, successor, int(lag), normalization, measure, root))
     return sets
 
-# %% ../../nbs/analysis/cells.ipynb #cc19136e
+# %% ../../nbs/analysis/cells.ipynb #3461e85b
 class Cells:
     """The cells of a call. The options are those of `geometry`."""
 
@@ -195,6 +195,22 @@ class Cells:
             result["pair"] = np.arange(result.sizes["pair"])
         result.attrs = attributes(self._recorded(settings or {}))
         return tidy(result, names)
+
+    def one_by_one(self) -> Iterator[tuple[dict[Any, Any], PairSet]]:
+        """The labels and the pairs of each cell that has any, at the first lag."""
+        grid = grid_of(self._data)
+        places = product(*(grid[dim].values for dim in grid.dims))
+        for place, system in zip(places, self.systems, strict=True):
+            labels, pairs = dict(zip(grid.dims, place, strict=True)), system.at_lags[0]
+            if not self._by:
+                yield labels, pairs
+                continue
+            numbers, members = _groups(pairs, self._by)
+            groups = list(product(*(numbers[name].values for name in self._by)))
+            for number, rows in members.items():
+                if pairs.rho[rows].any():
+                    group = dict(zip(self._by, groups[number], strict=True))
+                    yield labels | group, pairs.subset(rows)
 
     def _join_lags(self, system: System, parts: list[xr.Dataset]) -> xr.Dataset:
         recording, sets = system.recording, system.at_lags
