@@ -326,3 +326,11 @@ def test_a_frame_like_pynapples_has_a_trial_for_each_epoch():
     one = only(flg.trajectories(TsdFrame()))
     assert np.bincount(one.trial).tolist() == [100, 200] and one.dt == 0.1
     assert list(one.units) == list("abc") and np.array_equal(one.states.read(), TRACES)
+
+
+@pytest.mark.parametrize("cell", ["inf", "#DIV/0!", "about 0.2"])
+def test_a_spoilt_spike_time_is_named_with_its_line(tmp_path, cell):
+    rows = [f"{cell if i == 4 else 0.13 * i},{i % 3}" for i in range(12)]
+    (tmp_path / "a.csv").write_text("\n".join(["spike_time,unit", *rows]))
+    with pytest.raises(flg.InputError, match=f"'{cell}' on line 6, which is no time"):
+        flg.load(tmp_path / "a.csv", bin_width=0.5)

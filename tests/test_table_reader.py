@@ -376,3 +376,14 @@ def test_unicode_without_a_mark_keeps_its_names(path, encoding):
     recording = read(path)
     assert recording.units[0] == "ΔF/F"
     np.testing.assert_array_equal(recording.states.read(), values)
+
+
+def test_one_long_line_is_refused_before_its_columns_are_sorted(path, monkeypatch):
+    monkeypatch.setattr("flg_nb.io.delimited._LONG_LINE", 50)
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    path.write_text(",".join(map(str, values[:, 0])) + "\n")
+    with pytest.raises(flg.InputError, match="one line of 60 cells"):
+        flg.load(path)
+    assert np.array_equal(np.ravel(flg.load(path, dims="unit,time")), values[:, 0])
+    path.write_bytes("\r".join(f"{a},{b}" for a, b in values).encode())
+    assert np.array_equal(np.asarray(flg.load(path))[0], values)

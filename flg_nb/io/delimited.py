@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_text', 'from_cells']
 
-# %% ../../nbs/io/delimited.ipynb #7ff83486
+# %% ../../nbs/io/delimited.ipynb #12339bec
 import gzip
 import io
 import json
@@ -33,6 +33,7 @@ from flg_nb.io.text_header import (
     reach,
 )
 from flg_nb.io.text_values import (
+    MAX_COLUMNS,
     Row,
     find_decimal,
     find_separator,
@@ -261,7 +262,22 @@ def _text_of(raw: bytes, options: LoadOptions) -> tuple[str, str, str]:
         text, separator = text[hint.end() :], separator or hint[1]
     return text, encoding, find_separator(text, separator)
 
-# %% ../../nbs/io/delimited.ipynb #89649f93
+# %% ../../nbs/io/delimited.ipynb #0064c0af
+_LONG_LINE = 10_000  # cells; sorting out more columns than this takes over a few seconds
+
+
+def _refuse_one_long_line(text: str, separator: str) -> None:
+    """One line is one step, and so shows no motion. Say so before every column is looked at."""
+    if "\r" in text.strip():  # the line end of old Macs
+        return
+    width = len(text.split()) if separator == " " else text.count(separator) + 1
+    if _LONG_LINE < width <= MAX_COLUMNS:
+        raise InputError(
+            f"The table is one line of {width:,} cells, and so a single step. Give each step a "
+            f"line of its own; if the line is one unit over time, pass {option('dims', 'unit,time')}."
+        )
+
+
 def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     """A text table indexed by line number, with the choices made in reading it."""
     if options.decimal is not None:
@@ -276,6 +292,8 @@ def open_text(path: Path, options: LoadOptions) -> pd.DataFrame:
     source = path if as_it_is else text.encode()
     if isinstance(source, bytes):
         skim = _skim(io.BytesIO(source))
+    if skim.last_line == 1 and not options.dims:
+        _refuse_one_long_line(text, separator)
     parsed = None
     with suppress(ValueError):  # what the first rows or pandas object to, all the rows decide
         first = _first_rows(split_rows(text, separator))

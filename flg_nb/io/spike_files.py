@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SpikeFile', 'from_spike_file', 'example_width', 'spikes_in_table', 'spike_variables', 'spikes_in_variables']
 
-# %% ../../nbs/io/spike_files.ipynb #cdc46011
+# %% ../../nbs/io/spike_files.ipynb #be69b2a3
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,7 +17,7 @@ from ..core.checks import check_positive
 from ..core.errors import InputError
 from ..core.names import LoadOptions, as_names, choose_units, find_name, option
 from ..core.types import Array
-from ..data.columns import check_text, place, role_of, words
+from ..data.columns import place, role_of, words
 from ..data.convert import from_arrays
 from ..data.inputs import attach
 from ..data.labels import label_array
@@ -84,7 +84,7 @@ def example_width(spikes: Spikes) -> float:
     power = 10.0 ** np.floor(np.log10(widest))
     return float(f"{max(step for step in (1, 2, 5) if step * power <= widest * 1.01) * power:g}")
 
-# %% ../../nbs/io/spike_files.ipynb #4c92e57c
+# %% ../../nbs/io/spike_files.ipynb #3f714d4f
 def _role(path: str) -> str | None:
     """What a vector of this name is: `spike times`, or as for a column, also in the plural."""
     if re.search(r"(spike|spk)s?(times?|timestamps?|ts)(m?s|sec|seconds)?$", "".join(words(path))):
@@ -125,8 +125,14 @@ def _from_columns(table: pd.DataFrame, keys: dict[str, str]) -> SpikeFile:
             f"Say which of {', '.join(table)} names the unit of each spike, with unit_column=."
         )
     times, units, *trial = (table[name] for name in keys.values())
-    if times.dtype.kind not in "iuf":
-        check_text(times)
+    if times.dtype.kind in "fO":
+        numbers = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=np.nan)
+        if (broken := ~np.isfinite(numbers) & times.notna().to_numpy()).any():
+            row = int(broken.argmax())
+            raise InputError(
+                f"{times.name!r} has {str(times.iloc[row])!r} on {place(times, row)}, which is no "
+                "time. Write it as a number, or remove that spike."
+            )
     for column in (times, units, *trial):
         if (lost := column.isna().to_numpy()).any():
             where = place(column, int(lost.argmax()))
