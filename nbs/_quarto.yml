@@ -9,8 +9,9 @@ format:
     toc: true
     grid:
       body-width: 1000px
+      margin-width: 200px
     html-math-method: mathml  # needs no network
-    code-overflow: wrap
+    code-overflow: scroll
 
 website:
   title: flg-nb

@@ -67,6 +67,7 @@ website:
         contents:
           - data/trajectories.ipynb
           - io/load.ipynb
+          - data/spikes.ipynb
           - data/prepare.ipynb
           - models/record.ipynb
           - models/branch.ipynb

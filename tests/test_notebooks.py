@@ -95,3 +95,13 @@ def test_the_library_matches_the_notebooks(tmp_path):
         str(path) for path in ours.keys() | exported.keys() if ours.get(path) != exported.get(path)
     ]
     assert not stale, "run `make export`"
+
+
+def test_the_reference_lists_every_public_name():
+    pinned = json.loads((ROOT / "tests" / "fixtures" / "signatures.json").read_text())
+    public = re.findall(
+        r"^flg_nb\.(?:theory\.|experiments\.|reporting\.)?(\w+)$", "\n".join(pinned), re.M
+    )
+    (output,) = read("nbs/reference.ipynb")["cells"][-1]["outputs"]
+    listed = re.findall(r"^\| \[?`(\w+)`", "".join(output["data"]["text/markdown"]), re.M)
+    assert sorted(listed) == sorted(public), "run `make execute NOTEBOOKS=nbs/reference.ipynb`"

@@ -5,12 +5,48 @@
 # %% auto #0
 __all__ = ['Entry']
 
-# %% ../../nbs/reporting/reference.ipynb #89304d0f
+# %% ../../nbs/reporting/reference.ipynb #6fe42a60
 import inspect
+import re
+import textwrap
 from importlib import import_module
 from typing import Any
 
-# %% ../../nbs/reporting/reference.ipynb #1e77323b
+# %% ../../nbs/reporting/reference.ipynb #2dbfdda3
+def _section(title: str, body: str) -> str:
+    lines = [f"**{title}**"]
+    for term, text in re.findall(r"^(\S.*)((?:\n(?: .*|$))*)", body, re.MULTILINE):
+        names, _, kind = term.partition(" : ")
+        shown = ", ".join(f"`{name}`" for name in names.split(", "))
+        shown += f" [{kind}]{{.kind}}" if kind else ""
+        text = textwrap.indent(textwrap.dedent(text).strip(), " " * 4).lstrip()
+        lines.append(f"{shown}\n:   {text or '&nbsp;'}")
+    return "\n\n".join(lines)
+
+
+def _as_markdown(docstring: str) -> str:
+    prose, *rest = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)
+    sections = [_section(title, body) for title, body in zip(rest[::2], rest[1::2], strict=True)]
+    return "\n\n".join([prose.strip(), *sections])
+
+
+def _call(name: str, symbol: Any) -> str:
+    """The signature without annotations, in lines that break between parameters."""
+    try:
+        parameters = inspect.signature(symbol).parameters.values()
+    except ValueError:  # an exception class has no signature
+        return name
+    shown = [p for p in parameters if not p.name.startswith("_") and p.name != "self"]
+    text = name + str(inspect.Signature([p.replace(annotation=p.empty) for p in shown]))
+    return textwrap.fill(text, 80, subsequent_indent=" " * 4, break_on_hyphens=False)
+
+
+def _entry(name: str, symbol: Any, level: int) -> str:
+    heading, text = f"{'#' * level} `{name}`", _as_markdown(inspect.getdoc(symbol) or "")
+    call = "" if isinstance(symbol, property) else f"```python\n{_call(name, symbol)}\n```\n\n"
+    return f"{heading}\n\n::: {{.entry}}\n{call}{text}\n:::"
+
+# %% ../../nbs/reporting/reference.ipynb #5e84b0b1
 _PUBLIC = ["flg_nb", "flg_nb.theory", "flg_nb.reporting", "flg_nb.experiments"]
 
 
@@ -31,16 +67,9 @@ class Entry:
     def _repr_markdown_(self) -> str:
         if not self._is_public():
             return ""
-        try:
-            parameters = inspect.signature(self._symbol).parameters.values()
-        except ValueError:  # an exception class has no signature
-            call = ""
-        else:
-            shown = [
-                p.replace(annotation=p.empty) for p in parameters if not p.name.startswith("_")
-            ]
-            call = str(inspect.Signature(shown))
-        return (
-            f"{'#' * self._level} `{self._name}`\n\n```python\n{self._name}{call}\n```\n\n"
-            f"```text\n{inspect.getdoc(self._symbol)}\n```"
-        )
+        entries = [_entry(self._name, self._symbol, self._level)]
+        for name, member in vars(self._symbol).items() if inspect.isclass(self._symbol) else ():
+            is_code = inspect.isfunction(member) or isinstance(member, property)
+            if is_code and member.__doc__ and not name.startswith("_"):
+                entries.append(_entry(f"{self._name}.{name}", member, self._level + 1))
+        return "\n\n".join(entries)
