@@ -12,6 +12,7 @@ website:
           - guide/neural_recordings.ipynb
           - guide/is_it_more_than.ipynb
           - guide/comparing_systems.ipynb
+          - guide/language_model.ipynb
           - guide/training_with_a_penalty.ipynb
           - guide/add_an_experiment.ipynb
           - guide/coverage.ipynb

@@ -56,10 +56,11 @@ def test_gradients_are_finite_without_circulation(estimator, states):
 
 def test_what_is_kept_for_the_backward_pass_is_linear_in_the_pairs():
     def kept(n_trials):
-        sizes = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), id):
+        saved = []
+        with torch.autograd.graph.saved_tensors_hooks(saved.append, id):
             flg.differentiable(walk(n_trials, 21, 4).requires_grad_(), estimator="dense")
-        return sum(sizes)
+        stores = [tensor.untyped_storage() for tensor in saved]  # the blocks share their arguments
+        return sum({store.data_ptr(): store.nbytes() for store in stores}.values())
 
     assert kept(60) < 5 * kept(15)  # keeping the weights would give nearly 16
 

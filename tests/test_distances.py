@@ -1,6 +1,7 @@
 """`distances` on other systems than it was designed on, its labels, and `flg compare`."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -42,9 +43,25 @@ def test_mixing_noisy_units_changes_nothing_and_others_do_not_matter():
     mixed = noisy @ rng.normal(size=(20, 20)) * np.logspace(-6, 6, 20)
     systems = {"a": noisy, "b": turning(0.2)}
     dead = np.pad(mixed, [(0, 0), (0, 0), (0, 1)], constant_values=0.1)
-    more = flg.distances(systems | {"mixed": dead, "wide": turning(1, n_units=12)})
+    with pytest.warns(flg.DataWarning, match="'wide' moves in 12 dimensions"):
+        more = flg.distances(systems | {"mixed": dead, "wide": turning(1, n_units=12)})
     assert more.distance[0, 2] < 1e-7
     np.testing.assert_allclose(more.distance[:2, :2], flg.distances(systems).distance)
+
+
+def test_networks_of_different_widths_are_doubted_until_they_are_reduced():
+    rng, systems = np.random.default_rng(0), {}
+    for angle, width in product((0.2, 0.6), (8, 24)):
+        weights, drive = rng.normal(size=(2, width)), turning(angle, width)
+        echo = 0.3 * rng.normal(size=(width, width)) / np.sqrt(width)
+        states = 0.3 * drive @ weights
+        for step in range(1, 40):
+            states[:, step] = np.tanh(states[:, step] + states[:, step - 1] @ echo)
+        systems[f"{angle}/{width}"] = states
+    with pytest.warns(flg.DataWarning, match="reflect width"):
+        flg.distances(systems)
+    reduced = {name: flg.prepare(states, components=2) for name, states in systems.items()}
+    assert right_kind(flg.distances(reduced)) == 1
 
 
 def test_three_systems_fit_the_map_exactly_and_the_result_is_stored(tmp_path):

@@ -22,6 +22,7 @@ MAY_BE_SLOW = {
     "nbs/figures/published_values.ipynb",
     "nbs/guide/benchmark.ipynb",
     "nbs/guide/coverage.ipynb",
+    "nbs/guide/language_model.ipynb",
     "nbs/guide/learners.ipynb",
 }
 

@@ -114,7 +114,7 @@ def _matrix_and_map(names: list[str], fingerprints: list[Array]) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"system": names, "system_": names, "axis": [1, 2]})
 
-# %% ../../nbs/analysis/distances.ipynb #85ca07f8
+# %% ../../nbs/analysis/distances.ipynb #ab8f4f75
 _NAMES = {
     "distance": "distance between the systems' motion",
     "self_distance": "distance between two halves of the system's data",
@@ -122,6 +122,22 @@ _NAMES = {
     "embedding_share": "share of the squared distances that the map keeps",
     "n_dimensions": "dimensions that carry over to the next step",
 }
+
+
+def _warn_of_widths(parts: list[_Part], fingerprints: dict[str, Array]) -> None:
+    """Without noise nearly every unit carries over, so a wide network looks unlike a narrow one."""
+    kept = {name: one.shape[1] for name, one in fingerprints.items() if one.size}
+    full = [p.name for p in parts if kept.get(p.name, 0) >= 0.8 * p.recording.states.n_units]
+    if not full:
+        return
+    widest, fewest = max(full, key=kept.__getitem__), min(kept.values())
+    if kept[widest] > fewest + 2:  # one or two come and go by chance
+        message = (
+            f"{widest!r} moves in {kept[widest]} dimensions, about one a unit, and another system in "
+            f"{fewest}, so the distances may mostly reflect width. To compare the dominant motion, "
+            "keep the same few components= of each with prepare."
+        )
+        warn("widths", message, DataWarning)
 
 
 def _one_cell(
@@ -142,6 +158,7 @@ def _one_cell(
     if not fingerprints:
         blank = _matrix_and_map(names, [np.zeros((1, 0))] * len(names))
         return blank.assign(self_distance=blank["n_dimensions"]) * np.nan
+    _warn_of_widths(parts, fingerprints)
     result = _matrix_and_map(list(fingerprints), list(fingerprints.values()))
     return result.assign(self_distance=("system", own)).reindex(system=names, system_=names)
 
@@ -169,7 +186,7 @@ def _warn_of_steps(systems: Trajectories) -> None:
         )
         warn("steps", message, DataWarning)
 
-# %% ../../nbs/analysis/distances.ipynb #9cef8a96
+# %% ../../nbs/analysis/distances.ipynb #1c8ab82b
 @entry_point
 def distances(
     systems: Any,
@@ -185,7 +202,8 @@ def distances(
     `systems` is as in `compare`; each seed becomes a system `name/seed`. The lags in `lag` are
     pooled into one distance; by default they are 1, 2, 4, 8 and 16, as far as the trials allow.
     `by` compares the states of each label apart. `groups` names a label whose trials stay in the
-    same half, and `random_state` draws the halves.
+    same half, and `random_state` draws the halves. Every direction that carries over counts alike,
+    so reduce noise-free networks of different widths with `prepare(components=...)` first.
 
     Returns
     -------

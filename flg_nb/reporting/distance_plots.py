@@ -48,7 +48,7 @@ def plot_distances(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax.set_yticks(ticks, labels, fontsize="small")
     return ax
 
-# %% ../../nbs/reporting/distance_plots.ipynb #bf856015
+# %% ../../nbs/reporting/distance_plots.ipynb #8c7798e3
 def plot_distance_map(
     result: xr.Dataset, *, kinds: Sequence[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -74,4 +74,6 @@ def plot_distance_map(
     if np.isfinite(share):
         ax.set_title(f"The map keeps {share:.0%} of the squared distances", fontsize="medium")
     legend(ax)
+    if key := ax.get_legend():
+        key.set_frame_on(True)  # or its markers would pass for systems
     return ax
