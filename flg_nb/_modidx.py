@@ -93,6 +93,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'flg_nb/analysis/distances.py'),
                                            'flg_nb.analysis.distances._warn_of_steps': ( 'analysis/distances.html#_warn_of_steps',
                                                                                          'flg_nb/analysis/distances.py'),
+                                           'flg_nb.analysis.distances._warn_of_widths': ( 'analysis/distances.html#_warn_of_widths',
+                                                                                          'flg_nb/analysis/distances.py'),
                                            'flg_nb.analysis.distances._whole_parts': ( 'analysis/distances.html#_whole_parts',
                                                                                        'flg_nb/analysis/distances.py'),
                                            'flg_nb.analysis.distances.distances': ( 'analysis/distances.html#distances',
