@@ -114,7 +114,7 @@ def _matrix_and_map(names: list[str], fingerprints: list[Array]) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"system": names, "system_": names, "axis": [1, 2]})
 
-# %% ../../nbs/analysis/distances.ipynb #ab8f4f75
+# %% ../../nbs/analysis/distances.ipynb #28ed6daf
 _NAMES = {
     "distance": "distance between the systems' motion",
     "self_distance": "distance between two halves of the system's data",
@@ -133,9 +133,9 @@ def _warn_of_widths(parts: list[_Part], fingerprints: dict[str, Array]) -> None:
     widest, fewest = max(full, key=kept.__getitem__), min(kept.values())
     if kept[widest] > fewest + 2:  # one or two come and go by chance
         message = (
-            f"{widest!r} moves in {kept[widest]} dimensions, about one a unit, and another system in "
-            f"{fewest}, so the distances may mostly reflect width. To compare the dominant motion, "
-            "keep the same few components= of each with prepare."
+            f"{widest!r} moves in {kept[widest]} dimensions, about one a unit, and another "
+            f"system in {fewest}, so the distances may mostly reflect width. To compare the "
+            "dominant motion, keep the same few components= of each with prepare."
         )
         warn("widths", message, DataWarning)
 

@@ -262,7 +262,7 @@ def _text_of(raw: bytes, options: LoadOptions) -> tuple[str, str, str]:
         text, separator = text[hint.end() :], separator or hint[1]
     return text, encoding, find_separator(text, separator)
 
-# %% ../../nbs/io/delimited.ipynb #0064c0af
+# %% ../../nbs/io/delimited.ipynb #7826acbe
 _LONG_LINE = 10_000  # cells; sorting out more columns than this takes over a few seconds
 
 
@@ -274,7 +274,8 @@ def _refuse_one_long_line(text: str, separator: str) -> None:
     if _LONG_LINE < width <= MAX_COLUMNS:
         raise InputError(
             f"The table is one line of {width:,} cells, and so a single step. Give each step a "
-            f"line of its own; if the line is one unit over time, pass {option('dims', 'unit,time')}."
+            "line of its own; if the line is one unit over time, pass "
+            f"{option('dims', 'unit,time')}."
         )
 
 
