@@ -16,7 +16,7 @@ import xarray as xr
 from ..core.types import Array
 from ..data.pairs import PairSet
 
-# %% ../../nbs/estimators/schema.ipynb #acab20d0
+# %% ../../nbs/estimators/schema.ipynb #1facf31c
 class Flow:
     """The running sum of weight · (x vᵀ − v xᵀ); `cross` starts it from a known E[X vᵀ]."""
 
@@ -27,7 +27,7 @@ class Flow:
     def add(self, x: Array, v: Array, weight: Array) -> None:
         """Add a block of rows."""
         self._rows.append((x * weight[:, None], v))
-        if self._cross is not None or 2 * sum(len(v) for _, v in self._rows) >= x.shape[1]:
+        if self._cross is not None or 4 * sum(len(v) for _, v in self._rows) >= x.shape[1]:
             self._cross, self._rows = self._sum(), []
 
     def _sum(self) -> Array:

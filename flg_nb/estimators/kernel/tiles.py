@@ -46,7 +46,7 @@ class Exponent:
 def _cut(start: int, stop: int, size: int) -> list[slice]:
     return [slice(low, min(low + size, stop)) for low in range(start, stop, size)]
 
-# %% ../../../nbs/estimators/kernel/tiles.ipynb #03630b96
+# %% ../../../nbs/estimators/kernel/tiles.ipynb #99736030
 def kernel_sums(
     x: Array, columns: Array, epsilons: Sequence[float], dtype: Any, engine: Engine
 ) -> Array:
@@ -77,7 +77,7 @@ def kernel_sums(
         for (index, start), part in sums.items():
             total[index, start : start + len(part)] += engine.get(part)
 
-    spans = _cut(0, len(x), engine.tile * int(np.clip(len(x) // (8 * engine.tile), 1, 2)))
+    spans = _cut(0, len(x), engine.tile * int(np.clip(len(x) // (8 * engine.tile), 1, 4)))
     squares = [(rows, cols) for i, rows in enumerate(spans) for cols in spans[i:]]
     engine.run(work, squares, collect, len(squares), "kernel sums")
     return total
