@@ -1,5 +1,6 @@
 """Large and out-of-core data: memory, the approximation's stated error, and interruption."""
 
+import gc
 import subprocess
 import sys
 import tracemalloc
@@ -23,6 +24,20 @@ def peak_bytes(work):
         return tracemalloc.get_traced_memory()[1], result
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("estimator", ["dense", "knn", "crossfit", "latent"])
+def test_working_memory_is_freed_without_the_garbage_collector(estimator):
+    states = flg.theory.rotation(8).sample(30, 40)
+    flg.geometry(states, estimator=estimator)  # imports what it needs
+    gc.disable()
+    tracemalloc.start()
+    try:
+        flg.geometry(states, estimator=estimator)
+        assert tracemalloc.get_traced_memory()[0] < 1e6
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_50000_pairs_from_a_file_need_under_1_gb_and_no_torch(rng, tmp_path):

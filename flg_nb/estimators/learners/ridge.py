@@ -8,7 +8,7 @@ __all__ = ['Features', 'RidgePredictor', 'Ridge']
 # %% ../../../nbs/estimators/learners/ridge.ipynb #344804f5
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,6 +113,18 @@ class _Problem(NamedTuple):
     target: Array  # the sum of φ (D − αx)
     alpha: float
 
+
+def _make_problem(features: Features, of_parts: _Sums, without: frozenset[int]) -> _Problem:
+    used = np.array([index not in without for index in range(len(of_parts.x_x))], dtype=float)
+    sums = _Sums(*(np.tensordot(used, by_part, 1) for by_part in of_parts))
+    count, sum_x, sum_dx = sums.phi_phi[0, 0], sums.phi_x[0], sums.phi_dx[0]  # φ₀ is 1
+    variance = sums.x_x - sum_x @ sum_x / count
+    covariance = sums.dx_x - sum_dx @ sum_x / count
+    alpha = covariance / variance if variance > 1e-12 * sums.x_x else 0.0
+    kept = np.flatnonzero(~np.isin(features.owner, list(without)))
+    square, target = np.ix_(kept, kept), (sums.phi_dx - alpha * sums.phi_x)[kept]
+    return _Problem(kept, sums.phi_phi[square], features.penalty[square], target, alpha)
+
 # %% ../../../nbs/estimators/learners/ridge.ipynb #23d3e4e3
 class Ridge:
     """Fits and squared errors on unions of parts. Pairs whose `part` is -1 are not used.
@@ -126,18 +138,9 @@ class Ridge:
         self.features, self.parts = features, frozenset(range(part.max() + 1))
         self._sums = _sums_by_part(pairs, part, features, sketch)
         # A search solves the same small problems with many penalties; a large one is solved once.
-        self._problem = lru_cache(10 if len(features.owner) < 600 else 1)(self._make_problem)
-
-    def _make_problem(self, without: frozenset[int]) -> _Problem:
-        used = np.array([index not in without for index in sorted(self.parts)], dtype=float)
-        sums = _Sums(*(np.tensordot(used, by_part, 1) for by_part in self._sums))
-        count, sum_x, sum_dx = sums.phi_phi[0, 0], sums.phi_x[0], sums.phi_dx[0]  # φ₀ is 1
-        variance = sums.x_x - sum_x @ sum_x / count
-        covariance = sums.dx_x - sum_dx @ sum_x / count
-        alpha = covariance / variance if variance > 1e-12 * sums.x_x else 0.0
-        kept = np.flatnonzero(~np.isin(self.features.owner, list(without)))
-        square, target = np.ix_(kept, kept), (sums.phi_dx - alpha * sums.phi_x)[kept]
-        return _Problem(kept, sums.phi_phi[square], self.features.penalty[square], target, alpha)
+        cached = lru_cache(10 if len(features.owner) < 600 else 1)
+        # Caching a method would tie the sums into a cycle, which outlives the call.
+        self._problem = cached(partial(_make_problem, features, self._sums))
 
     def fit(self, without: frozenset[int], *, linear: float, gaussian: float) -> RidgePredictor:
         """The predictor with these two penalties, fitted without some parts. ∞ drops a block."""
