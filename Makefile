@@ -47,7 +47,7 @@ docs: quarto .venv/.dev
 quarto:
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto on PATH: see CONTRIBUTING.md" >&2; exit 2; }
 
-BENCHMARK := nbs/guide/benchmark.ipynb
+BENCHMARK := nbs/guide/benchmark.ipynb nbs/guide/benchmark_peers.ipynb nbs/guide/benchmark_costs.ipynb
 SLOW := nbs/guide/coverage.ipynb nbs/guide/learners.ipynb nbs/guide/language_model.ipynb nbs/figures/published_values.ipynb nbs/figures/mismatches.ipynb
 
 .venv/.library: settings.ini setup.py constraints.txt

@@ -17,6 +17,8 @@ website:
           - guide/add_an_experiment.ipynb
           - guide/coverage.ipynb
           - guide/benchmark.ipynb
+          - guide/benchmark_peers.ipynb
+          - guide/benchmark_costs.ipynb
       - section: "Theory"
         contents:
           - paper_index.ipynb

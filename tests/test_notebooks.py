@@ -21,6 +21,8 @@ MAY_BE_SLOW = {
     "nbs/figures/mismatches.ipynb",
     "nbs/figures/published_values.ipynb",
     "nbs/guide/benchmark.ipynb",
+    "nbs/guide/benchmark_costs.ipynb",
+    "nbs/guide/benchmark_peers.ipynb",
     "nbs/guide/coverage.ipynb",
     "nbs/guide/language_model.ipynb",
     "nbs/guide/learners.ipynb",
