@@ -1654,6 +1654,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'flg_nb/models/differentiable.py'),
                                               'flg_nb.models.differentiable._totals': ( 'models/differentiable.html#_totals',
                                                                                         'flg_nb/models/differentiable.py'),
+                                              'flg_nb.models.differentiable._weights': ( 'models/differentiable.html#_weights',
+                                                                                         'flg_nb/models/differentiable.py'),
                                               'flg_nb.models.differentiable.differentiable': ( 'models/differentiable.html#differentiable',
                                                                                                'flg_nb/models/differentiable.py')},
             'flg_nb.models.record': { 'flg_nb.models.record._Backward': ('models/record.html#_backward', 'flg_nb/models/record.py'),

@@ -59,10 +59,28 @@ def test_what_is_kept_for_the_backward_pass_is_linear_in_the_pairs():
         saved = []
         with torch.autograd.graph.saved_tensors_hooks(saved.append, id):
             flg.differentiable(walk(n_trials, 21, 4).requires_grad_(), estimator="dense")
-        stores = [tensor.untyped_storage() for tensor in saved]  # the blocks share their arguments
+        stores = [tensor.untyped_storage() for tensor in saved]
         return sum({store.data_ptr(): store.nbytes() for store in stores}.values())
 
     assert kept(60) < 5 * kept(15)  # keeping the weights would give nearly 16
+
+
+def test_the_gradient_over_several_blocks_is_that_of_the_plain_formula():
+    states = walk(2001, 3).requires_grad_()
+    found = flg.differentiable(states, estimator="dense", epsilon=2.0, normalize=None)
+    x, y = states[:-1], states[1:]
+    weights = (-(x[:, None] - x).square().sum(dim=2) / 8).softmax(dim=1)
+    plain = (weights * (x[:, None] - y).square().sum(dim=2)).sum(dim=1).mean() / 2
+    torch.testing.assert_close(
+        torch.autograd.grad(found["transport"], states), torch.autograd.grad(plain, states)
+    )
+
+
+def test_the_dense_gradient_has_a_gradient():
+    def fraction(states):
+        return flg.differentiable(states, estimator="dense")["fraction"]
+
+    assert torch.autograd.gradgradcheck(fraction, walk(2, 5, 2).requires_grad_())
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

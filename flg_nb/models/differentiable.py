@@ -5,6 +5,8 @@
 # %% ../../nbs/models/differentiable.ipynb #cd2eaff9
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -108,25 +110,54 @@ def _median_epsilon(x: Tensor, random_state: int) -> Tensor:
     return (x[first] - x[second]).square().sum(dim=1).mean() / 4
 
 # %% ../../nbs/models/differentiable.ipynb #27896044
-_BLOCK = 256  # sources whose weights are held at once
+_MOST_WEIGHTS = 2**21  # held at once
 
 
-def _kernel_means(sources: Tensor, x: Tensor, columns: Tensor, epsilon: Tensor) -> Tensor:
-    closeness = 2 * sources @ x.T - x.square().sum(dim=1)  # the softmax ignores |source|²
-    return (closeness / (4 * epsilon)).softmax(dim=1) @ columns
+def _weights(query: Tensor, key: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """The softmax of query · key, a block of rows at a time."""
+    size = max(32, _MOST_WEIGHTS // len(key))
+    for start in range(0, len(query), size):
+        rows = slice(start, start + size)
+        yield rows, (query[rows] @ key.T).softmax(dim=1)
+
+
+@cache
+def _kernel_means() -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """softmax(query · key) @ columns, with its gradient. Made on first use, since it needs torch."""
+    import torch
+
+    class KernelMeans(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, query: Tensor, key: Tensor, columns: Tensor) -> Tensor:
+            means = torch.empty_like(columns)
+            for rows, weights in _weights(query, key):
+                means[rows] = weights @ columns
+            context.save_for_backward(query, key, columns)
+            return means
+
+        @staticmethod
+        def backward(context: Any, of_means: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            query, key, columns = context.saved_tensors
+            of_query, of_key, of_columns = map(torch.zeros_like, (query, key, columns))
+            with torch.autocast(query.device.type, enabled=False):
+                for rows, weights in _weights(query, key):
+                    pull = weights * (of_means[rows] @ columns.T)
+                    of_exponent = pull.addcmul(weights, pull.sum(dim=1, keepdim=True), value=-1)
+                    of_query[rows] = of_exponent @ key
+                    of_key.addmm_(of_exponent.T, query[rows])
+                    of_columns.addmm_(weights.T, of_means[rows])
+            return of_query, of_key, of_columns
+
+    return KernelMeans.apply
 
 
 def _smoothed(x: Tensor, y: Tensor, epsilon: Tensor) -> tuple[Tensor, Tensor]:
     """Each source's mean displacement, and the mean spread of the successors."""
     import torch
-    from torch.utils.checkpoint import checkpoint
 
-    columns = torch.column_stack([y, y.square().sum(dim=1)])
-    blocks = [
-        checkpoint(_kernel_means, sources, x, columns, epsilon, use_reentrant=False)
-        for sources in x.split(_BLOCK)
-    ]
-    means = torch.cat(blocks)
+    query = torch.column_stack([x, x.new_ones(len(x))]) / (2 * epsilon)
+    key = torch.column_stack([x, -x.square().sum(dim=1) / 2])  # the softmax ignores |source|²
+    means = _kernel_means()(query, key, torch.column_stack([y, y.square().sum(dim=1)]))
     mean_y, mean_square = means[:, :-1], means[:, -1]
     return mean_y - x, (mean_square - mean_y.square().sum(dim=1)).clamp(min=0).mean()
 
