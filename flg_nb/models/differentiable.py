@@ -123,7 +123,7 @@ def _weights(query: Tensor, key: Tensor) -> Iterator[tuple[slice, Tensor]]:
 
 @cache
 def _kernel_means() -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-    """softmax(query · key) @ columns, with its gradient. Made on first use, since it needs torch."""
+    """softmax(query · key) @ columns, with its gradient. Made on first use, as it needs torch."""
     import torch
 
     class KernelMeans(torch.autograd.Function):
