@@ -63,6 +63,15 @@ def test_useless_inputs_get_nothing(rng):
     assert found["inputs"] < 0.005 and found["inputs_alone"] < 0.005
 
 
+def test_inputs_stored_one_step_early_are_pointed_out():
+    states, inputs, _ = driven(0.0)
+    early = explain(states[:, :-1], inputs=inputs[:, 1:])
+    assert shares(early)["inputs"] < 0.005
+    assert "Check their timing" in early.verdict.item()
+    assert "Check their timing" not in explain(states, inputs=inputs).verdict.item()
+    assert "Check their timing" not in explain(states).verdict.item()
+
+
 def second_order():
     """x' = 1.5 x − 0.8 x_before + ξ in two units, and its shares."""
     update = np.array([[1.5, -0.8], [1, 0]])

@@ -73,7 +73,8 @@ def explain(
     Parameters
     ----------
     inputs
-        As in `trajectories`. By default those that the data carry; `[]` uses none.
+        As in `trajectories`: the input at step t is the one that led to state t. By default those
+        that the data carry; `[]` uses none.
     history
         How many states before the source to add, with the inputs read since. If they help, the
         state is not a whole state.
@@ -238,6 +239,12 @@ def _verdict(result: xr.Dataset, budget: _Budget, pairs: PairSet, context: Conte
         )
         lines.append(f"The inputs add {_percent(result, 'inputs')}.")
         lines.append(f"With no state they predict {alone:.0%}{overlap}.")
+        missed = _clear(result, "unexplained") and not _clear(result, "inputs")
+        if missed and not from_model(pairs.recording):
+            lines.append(
+                "Check their timing: the input at step t must be the one that led to state t. "
+                "If it acts on a later state, shift it there."
+            )
     if context.past.size:
         meaning = (
             "so the state is not a whole state"

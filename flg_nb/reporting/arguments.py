@@ -66,7 +66,7 @@ READING: _Flags = {
     "trial": ("COLUMN", "the column that names the trial"),
     "time": ("COLUMN", "the column or variable of time stamps"),
     "labels": ("NAMES", "columns or variables to keep as labels"),
-    "inputs": ("NAMES", "columns, variables or NWB series that drove the states"),
+    "inputs": ("NAMES", "columns, variables or NWB series; input t is what led to state t"),
     "units": ("NAMES", "the units to keep"),
     "exclude": ("NAMES", "the units to leave out"),
     "unit_column": ("COLUMN", "in a long table or a list of spikes, what names the unit"),
