@@ -80,7 +80,7 @@ def _finding(cell: xr.Dataset, name: str, first: str, second: str) -> str:
         f", but not with {against}." if against else f", and in all {gaps.size} variants."
     )
 
-
+# %% ../../nbs/analysis/compare.ipynb #7581fe53
 _MOST_IN_PAIRS = 4  # beyond this many systems, a sentence for each pair is too long to read
 
 
@@ -128,7 +128,7 @@ def _verdicts(table: xr.Dataset, signal: xr.Dataset) -> xr.DataArray:
         texts.append("\n".join(_findings(table.isel(at), signal.isel(at))))
     return like.copy(data=np.reshape(texts, like.shape))
 
-
+# %% ../../nbs/analysis/compare.ipynb #5dfd6ff7
 def named_systems(data: Any, dt: float | None, caller: str) -> dict[str, Trajectories]:
     """The systems of a dictionary, or along a dimension `system`. Errors name the `caller`."""
     if not isinstance(data, Mapping):
