@@ -111,6 +111,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'flg_nb.analysis.explain._Budget._masks': ( 'analysis/explain.html#_budget._masks',
                                                                                      'flg_nb/analysis/explain.py'),
                                          'flg_nb.analysis.explain._clear': ('analysis/explain.html#_clear', 'flg_nb/analysis/explain.py'),
+                                         'flg_nb.analysis.explain._may_be_mistimed': ( 'analysis/explain.html#_may_be_mistimed',
+                                                                                       'flg_nb/analysis/explain.py'),
                                          'flg_nb.analysis.explain._percent': ( 'analysis/explain.html#_percent',
                                                                                'flg_nb/analysis/explain.py'),
                                          'flg_nb.analysis.explain._verdict': ( 'analysis/explain.html#_verdict',

@@ -70,6 +70,8 @@ def test_inputs_stored_one_step_early_are_pointed_out():
     assert "Check their timing" in early.verdict.item()
     assert "Check their timing" not in explain(states, inputs=inputs).verdict.item()
     assert "Check their timing" not in explain(states).verdict.item()
+    per_trial = {"day": ("trial", ["first", "second"] * 75)}
+    assert "Check their timing" not in explain(states, inputs=per_trial).verdict.item()
 
 
 def second_order():

@@ -210,6 +210,15 @@ def _percent(result: xr.Dataset, source: str) -> str:
     return f"{one['share']:.0%} ({one['share_low']:.0%} to {one['share_high']:.0%})"
 
 
+def _may_be_mistimed(pairs: PairSet) -> bool:
+    """Whether the user aligned the inputs, and they change within a trial."""
+    inputs = pairs.recording.inputs
+    if inputs is None or from_model(pairs.recording):
+        return False
+    columns = inputs.columns.values()
+    return any((values[pairs.source] != values[pairs.successor]).any() for values in columns)
+
+
 def _verdict(result: xr.Dataset, budget: _Budget, pairs: PairSet, context: Context) -> list[str]:
     if result["pair_transport"] == 0:
         return ["The states do not move."]
@@ -240,7 +249,7 @@ def _verdict(result: xr.Dataset, budget: _Budget, pairs: PairSet, context: Conte
         lines.append(f"The inputs add {_percent(result, 'inputs')}.")
         lines.append(f"With no state they predict {alone:.0%}{overlap}.")
         missed = _clear(result, "unexplained") and not _clear(result, "inputs")
-        if missed and not from_model(pairs.recording):
+        if missed and _may_be_mistimed(pairs):
             lines.append(
                 "Check their timing: the input at step t must be the one that led to state t. "
                 "If it acts on a later state, shift it there."
