@@ -1,14 +1,19 @@
 """Every notebook runs, none is skipped unseen, and flg_nb/ is what they export."""
 
 import json
+import multiprocessing
 import os
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import nbdev.test
+import nbformat
 import pytest
+from nbformat.v4 import new_code_cell
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -27,6 +32,17 @@ MAY_BE_SLOW = {
     "nbs/guide/language_model.ipynb",
     "nbs/guide/learners.ipynb",
 }
+# Imported once, by the process that each notebook's is forked from. Never flg_nb itself.
+SLOW_TO_IMPORT = [
+    "dask.array",
+    "matplotlib.pyplot",
+    "nbdev.showdoc",
+    "nbdev.test",
+    "scipy.signal",
+    "scipy.stats",
+    "torch._dynamo",
+    "xarray",
+]
 
 
 def read(name):
@@ -37,12 +53,28 @@ def sources(name, kind):
     return ["".join(cell["source"]) for cell in read(name)["cells"] if cell["cell_type"] == kind]
 
 
+def runs(path):
+    """Run a notebook as nbdev_test does, in a process of its own so that no state leaks."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(SLOW_TO_IMPORT)
+    with ProcessPoolExecutor(1, mp_context=context) as process:
+        passed, seconds = process.submit(nbdev.test.test_nb, path, skip_flags=["slow"]).result()
+    return passed and seconds > 0  # a notebook that nbdev skips passes in no time
+
+
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_notebook_runs(name):
-    """One process each, since nbdev_test leaks state between notebooks and passes on a bad path."""
-    command = [BIN / "nbdev_test", "--path", name, "--do_print", "--n_workers", "0"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and "- Completed" in done.stdout, done.stdout + done.stderr
+    assert runs(ROOT / name), "the failing cell is in the captured stderr"
+
+
+def test_a_notebook_can_fail_and_leaves_no_state_to_the_next(tmp_path):
+    def notebook(*cells):
+        path = tmp_path / "page.ipynb"
+        nbformat.write(nbformat.v4.new_notebook(cells=list(map(new_code_cell, cells))), path)
+        return path
+
+    assert runs(notebook("import numpy", "numpy.left_behind = True", "#| slow\nassert False"))
+    assert not runs(notebook("import numpy", "numpy.left_behind"))
 
 
 def test_no_cell_is_skipped_unseen():
