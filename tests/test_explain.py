@@ -67,11 +67,21 @@ def test_inputs_stored_one_step_early_are_pointed_out():
     states, inputs, _ = driven(0.0)
     early = explain(states[:, :-1], inputs=inputs[:, 1:])
     assert shares(early)["inputs"] < 0.005
-    assert "Check their timing" in early.verdict.item()
-    assert "Check their timing" not in explain(states, inputs=inputs).verdict.item()
-    assert "Check their timing" not in explain(states).verdict.item()
+    assert "Check the inputs' timing" in early.verdict.item()
+    assert "Check the inputs' timing" not in explain(states, inputs=inputs).verdict.item()
+    assert "Check the inputs' timing" not in explain(states).verdict.item()
     per_trial = {"day": ("trial", ["first", "second"] * 75)}
-    assert "Check their timing" not in explain(states, inputs=per_trial).verdict.item()
+    assert "Check the inputs' timing" not in explain(states, inputs=per_trial).verdict.item()
+
+
+def test_the_report_points_out_early_inputs_beside_the_budget():
+    states, inputs, _ = driven(0.0)
+    audit = flg.audit(states, estimator="pairs")
+    early = explain(states[:, :-1], inputs=inputs[:, 1:])
+    in_time = explain(states, inputs=inputs)
+    for budget, hinted in [(early, True), (in_time, False)]:
+        unfolded = flg.reporting.to_html(audit, budget=budget).partition("<details>")[0]
+        assert ("shift it there" in unfolded) == hinted
 
 
 def second_order():

@@ -9,6 +9,7 @@ __all__ = ['what_moves_them']
 import numpy as np
 import xarray as xr
 
+from ...analysis.explain import CHECK_TIMING
 from ...estimators.budget import SOURCES
 from ...estimators.table import kind_of
 from ..budget_plots import plot_budget
@@ -86,4 +87,6 @@ def what_moves_them(evidence: Evidence) -> Answer:
         answer.notes.insert(0, "The state's share is at its floor: no sign of further dynamics.")
     if whole is not None and is_noisy(evidence.result) and settings_of(whole).get("noise") is None:
         answer.notes.append("Measurement noise was not taken out, and inflates the state's share.")
+    if whole is not None and any(CHECK_TIMING in text for text in np.ravel(whole["verdict"])):
+        answer.notes.append(CHECK_TIMING)
     return answer
