@@ -79,7 +79,8 @@ def test_the_report_points_out_early_inputs_beside_the_budget():
     audit = flg.audit(states, estimator="pairs")
     early = explain(states[:, :-1], inputs=inputs[:, 1:])
     in_time = explain(states, inputs=inputs)
-    for budget, hinted in [(early, True), (in_time, False)]:
+    with_a_gap = explain(states, inputs=inputs, lag=[1]).reindex(lag=[1, 2])
+    for budget, hinted in [(early, True), (in_time, False), (with_a_gap, False)]:
         unfolded = flg.reporting.to_html(audit, budget=budget).partition("<details>")[0]
         assert ("shift it there" in unfolded) == hinted
 

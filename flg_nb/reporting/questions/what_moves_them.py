@@ -61,15 +61,15 @@ def what_moves_them(evidence: Evidence) -> Answer:
     answer = Answer("What moves them?", "")
     whole = evidence.result if is_budget(evidence.result) else evidence.budget
     budget = _from_fraction(evidence) if whole is None else whole
+    verdicts = [] if whole is None else [str(text) for text in np.ravel(whole["verdict"])]
     if whole is None:
         answer.notes.append(
             "Inputs and history were not tried, as that is slow. Add --budget to the command, run "
             "flg explain, or pass budget=flg.explain(states) to to_html."
         )
     if budget is None or budget["share"].isnull().all():
-        reasons = [] if whole is None else [str(text) for text in np.ravel(whole["verdict"])]
         answer.sentence = "This result cannot say: it holds no share of the state to trust."
-        answer.notes += dict.fromkeys(reasons)
+        answer.notes += dict.fromkeys(verdicts)
         return answer
     answer.sentence = _sentence(budget)
     answer.rows_panel(plot_budget, budget, "share")
@@ -87,6 +87,6 @@ def what_moves_them(evidence: Evidence) -> Answer:
         answer.notes.insert(0, "The state's share is at its floor: no sign of further dynamics.")
     if whole is not None and is_noisy(evidence.result) and settings_of(whole).get("noise") is None:
         answer.notes.append("Measurement noise was not taken out, and inflates the state's share.")
-    if whole is not None and any(CHECK_TIMING in text for text in np.ravel(whole["verdict"])):
+    if any(CHECK_TIMING in verdict for verdict in verdicts):
         answer.notes.append(CHECK_TIMING)
     return answer
