@@ -48,7 +48,7 @@ quarto:
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto on PATH: see CONTRIBUTING.md" >&2; exit 2; }
 
 BENCHMARK := nbs/guide/benchmark.ipynb nbs/guide/benchmark_peers.ipynb nbs/guide/benchmark_costs.ipynb
-SLOW := nbs/guide/coverage.ipynb nbs/guide/learners.ipynb nbs/guide/language_model.ipynb nbs/figures/published_values.ipynb nbs/figures/mismatches.ipynb
+SLOW := nbs/guide/coverage.ipynb nbs/guide/coverage_noise.ipynb nbs/guide/learners.ipynb nbs/guide/language_model.ipynb nbs/figures/published_values.ipynb nbs/figures/mismatches.ipynb
 
 .venv/.library: settings.ini setup.py constraints.txt
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,7 @@ website:
           - guide/training_with_a_penalty.ipynb
           - guide/add_an_experiment.ipynb
           - guide/coverage.ipynb
+          - guide/coverage_noise.ipynb
           - guide/benchmark.ipynb
           - guide/benchmark_peers.ipynb
           - guide/benchmark_costs.ipynb
@@ -40,6 +41,7 @@ website:
           - theory/finite_bandwidth.ipynb
           - theory/fraction_floor.ipynb
           - theory/measurement_noise.ipynb
+          - theory/spectrum.ipynb
           - theory/budget.ipynb
           - theory/distances.ipynb
       - section: "Estimators"
@@ -49,6 +51,9 @@ website:
           - estimators/neighbors.ipynb
           - estimators/crossfit.ipynb
           - estimators/latent.ipynb
+          - estimators/noise.ipynb
+          - estimators/memory.ipynb
+          - estimators/rhythms.ipynb
           - estimators/exact.ipynb
           - estimators/independence.ipynb
           - analysis/intervals.ipynb
@@ -77,6 +82,7 @@ website:
           - models/differentiable.ipynb
           - analysis/geometry.ipynb
           - analysis/audit.ipynb
+          - analysis/timescales.ipynb
           - analysis/explain.ipynb
           - analysis/compare.ipynb
           - analysis/distances.ipynb

@@ -47,7 +47,12 @@ def test_every_option_is_a_flag():
 def test_analyze_prints_and_writes_the_audit(flg_says):
     status, out, err = flg_says("analyze slow.npy --dt 0.5 --out deep/out")
     assert status == 0 and err.count("warning: Smoothing inflates") == 1
-    assert sorted(os.listdir("deep/out")) == ["report.html", "result.nc", "summary.png"]
+    assert sorted(os.listdir("deep/out")) == [
+        "report.html",
+        "result.nc",
+        "summary.png",
+        "timescales.nc",
+    ]
     with pytest.warns(flg.SmoothingWarning):
         expected = flg.audit(np.load("slow.npy"), dt=0.5)
     saved = xr.load_dataset("deep/out/result.nc")
@@ -187,7 +192,7 @@ def test_demo(flg_says, monkeypatch):
     for folder in (Path("out"), Path("out/spikes")):
         share = xr.load_dataset(folder / "budget.nc").share.sel(source="state").item()
         assert f"{share:.0%}" in out
-        assert f"foresees {share:.0%}" in (folder / "report.html").read_text("utf-8")
+        assert f"predicts {share:.0%}" in (folder / "report.html").read_text("utf-8")
     assert "only where phase is write" in Path("out/report.html").read_text("utf-8")
 
 

@@ -29,6 +29,7 @@ MAY_BE_SLOW = {
     "nbs/guide/benchmark_costs.ipynb",
     "nbs/guide/benchmark_peers.ipynb",
     "nbs/guide/coverage.ipynb",
+    "nbs/guide/coverage_noise.ipynb",
     "nbs/guide/language_model.ipynb",
     "nbs/guide/learners.ipynb",
 }
@@ -53,12 +54,21 @@ def sources(name, kind):
     return ["".join(cell["source"]) for cell in read(name)["cells"] if cell["cell_type"] == kind]
 
 
+def run_and_end_workers(path):
+    """Idle joblib workers would keep the notebook's process alive for five minutes."""
+    try:
+        return nbdev.test.test_nb(path, skip_flags=["slow"])
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+
+
 def runs(path):
     """Run a notebook as nbdev_test does, in a process of its own so that no state leaks."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(SLOW_TO_IMPORT)
     with ProcessPoolExecutor(1, mp_context=context) as process:
-        passed, seconds = process.submit(nbdev.test.test_nb, path, skip_flags=["slow"]).result()
+        passed, seconds = process.submit(run_and_end_workers, path).result()
     return passed and seconds > 0  # a notebook that nbdev skips passes in no time
 
 

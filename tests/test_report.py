@@ -31,11 +31,11 @@ def answers(result, **more):
 
 def test_a_stored_result_of_the_first_release():
     stored = xr.load_dataset(Path(__file__).parent / "fixtures" / "result_format_1.nc")
-    analysed, far, moved, turning, paper = answers(stored)
+    analysed, fast, moved, far, turning, paper = answers(stored)
     assert "12 trials of 3 units" in analysed and "<figure>" not in analysed
-    assert all("data=" in text for text in (analysed, far, turning))
+    assert all("data=" in text for text in (analysed, fast, far, turning))
     assert "noise was not estimated" in far and "--budget" in moved and "--nulls" in turning
-    assert f"foresees {stored.fraction.sel(estimator='crossfit').item():.0%}" in moved
+    assert f"predicts {stored.fraction.sel(estimator='crossfit').item():.0%}" in moved
     assert paper.count("<img") == 2
 
 
@@ -53,8 +53,11 @@ def test_under_much_noise_no_claim_rests_on_the_raw_fraction():
     still = NoisyPopulation(rotation(4, angle=0, decay=0.95), 30).sample(30, 30)
     audit = flg.audit(still)
     moved = answers(audit, data=still)[2]
-    assert f"noise is {audit.noise_share.item():.0%}" in moved
-    assert int(re.search(r"foresees (\d+)%", moved)[1]) < 5 < 100 * audit.fraction.min()
+    lag, state = map(int, re.search(r"\(lag (\d+)\), the state predicts (\d+)%", moved).groups())
+    assert abs(state - 50 * (1 - 0.95**lag)) < 6 and "at its floor" in moved
+    without_states = answers(audit)[2]
+    assert f"noise is {audit.noise_share.item():.0%}" in without_states
+    assert int(re.search(r"predicts (\d+)%", without_states)[1]) < 5 < 100 * audit.fraction.min()
 
 
 def test_what_was_left_out_is_named():
@@ -96,7 +99,7 @@ def test_many_cells_and_unequal_systems():
     result = flg.compare(systems, estimator="pairs", by="half", lag=[1, 2], robustness=False)
     found = answers(result, data=systems)
     assert "first 6 of 8" in found[0] and "2 to 8 units" in found[0]
-    assert found[4].count("<img") == 2 and "&lt;8&gt;" in found[1]
+    assert found[5].count("<img") == 2 and "&lt;8&gt;" in found[3]
 
 
 def test_other_data_and_other_results_are_refused():

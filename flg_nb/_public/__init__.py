@@ -13,6 +13,7 @@ from ..analysis.null_test import null_test
 from ..analysis.planes import planes
 from ..analysis.remainder import probe, remainder
 from ..analysis.surrogates import surrogates
+from ..analysis.timescales import timescales
 from ..models.branch import branch
 from ..models.differentiable import differentiable
 from ..core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
@@ -55,6 +56,7 @@ __all__ = [
     "remainder",
     "spikes",
     "surrogates",
+    "timescales",
     "trajectories",
     "transport_law",
 ]

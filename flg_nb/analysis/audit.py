@@ -8,6 +8,7 @@ __all__ = ['audit']
 # %% ../../nbs/analysis/audit.ipynb #63051bf7
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,14 @@ from .circulation import TEST_NAMES, residual_p_value, reversal_p_value
 from .geometry import measure, with_sources
 from .intervals import Jackknife, check_confidence
 from .results import along
-from .verdict import MUCH_NOISE, filter_notice, verdict
+from .verdict import filter_notice, from_model, verdict
 from ..core.checks import as_list, entry_point
 from ..core.errors import about, collect_warnings
 from ..data.pairs import PairSet
 from ..estimators.independence import FEWEST, parts_notice
 from ..estimators.kernel.bandwidth import subsample
-from ..estimators.latent import Latent
+from ..estimators.latent import MUCH_NOISE, Latent
+from ..estimators.memory import automatic_lag
 from ..estimators.protocol import Estimator, Options, Row
 from ..estimators.schema import Moments, Wanted, pair_moments, scalars
 from ..estimators.table import make_estimator
@@ -87,9 +89,21 @@ class _Audit:
         raw = pair_moments(pairs)
         moments = self.denoiser.moments(pairs, raw, Wanted())
         row = scalars(moments, raw, pairs.tau, pairs.root)
-        if row["noise_share"] > MUCH_NOISE and np.isfinite(row["transport"]):
+        if row["noise_share"] > MUCH_NOISE and row["latent_rank"]:
             row |= self.jackknife.intervals(pairs, self.denoiser, [moments], raw)[0]
         return row
+
+    @cached_property
+    def _suited_lag(self) -> int | None:
+        return automatic_lag(self.jackknife.recording)
+
+    def _suited(self, pairs: PairSet, signal: Row) -> tuple[Row, PairSet] | None:
+        """For noisy data, the signal from the same sources at `lag="auto"`, if that differs."""
+        noisy = signal["noise_share"] > MUCH_NOISE and not from_model(pairs.recording)
+        if not noisy or self._suited_lag in (None, pairs.lag):
+            return None
+        other = pairs.at_lag(self._suited_lag or 1)
+        return (self._signal(other), other) if len(other) and other.rho.any() else None
 
     def __call__(self, pairs: PairSet) -> xr.Dataset:
         used = [one for one in self.estimators if one.applies_to(pairs) or not self.automatic]
@@ -103,6 +117,8 @@ class _Audit:
         residual_p = residual_p_value(pairs, groups, seed) if p_value < 0.05 else None
         notices = [*self.notices, *parts_notice(pairs, groups, seed)]
 
+        suited = self._suited(pairs, signal)
+
         like, texts = parts[0]["transport"], []
         for index in np.ndindex(like.shape):
             text = verdict(
@@ -112,6 +128,7 @@ class _Audit:
                 p_value=p_value if n_parts >= FEWEST else None,
                 residual_p=residual_p,
                 notices=notices,
+                suited=suited,
             )
             texts.append(text)
         result = along(parts, "estimator", [estimator.name for estimator in used])
@@ -130,7 +147,7 @@ class _Audit:
 def audit(
     data: Any,
     *,
-    lag: int | Sequence[int] = 1,
+    lag: int | str | Sequence[int] = 1,
     dt: float | None = None,
     estimator: str | Sequence[str] | None = None,
     bandwidth: float | Sequence[float] | None = None,

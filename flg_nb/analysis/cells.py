@@ -16,7 +16,15 @@ import xarray as xr
 
 from .results import along, attributes, plain, refuse_clashes, shared, tidy
 from ..core.checks import as_list
-from ..core.errors import Doubts, InputError, about, collect_warnings, relay
+from flg_nb.core.errors import (
+    Doubts,
+    InputError,
+    SupportWarning,
+    about,
+    collect_warnings,
+    relay,
+    warn,
+)
 from ..core.sending import run_on
 from ..core.threads import one_blas_thread
 from ..core.types import Array
@@ -25,6 +33,7 @@ from ..data.normalize import fit_normalization
 from ..data.pairs import PairSet, count_left_out, metric_root, pair_rows, source_weights
 from ..data.recording import STRETCH, Recording, Trajectories, assemble, grid_of, recordings
 from ..data.trajectories import trajectories
+from ..estimators.memory import automatic_lag
 from ..estimators.schema import LONG_NAMES
 
 # %% ../../nbs/analysis/cells.ipynb #09283bf2
@@ -136,6 +145,11 @@ def _subjects(data: Trajectories) -> list[str]:
 def _pair_sets(
     recording: Recording, lags: list[Any], *, normalize: Any, metric: Any, weights: Any
 ) -> list[PairSet]:
+    if lags == ["auto"]:
+        if (lag := automatic_lag(recording)) is None:
+            message = 'These data have no timescale to take lag="auto" from, so the lag is 1.'
+            warn("auto", message, SupportWarning)
+        lags = [lag or 1]
     rows = [pair_rows(recording, lag) for lag in lags]
     normalization = fit_normalization(recording, normalize)
     root = metric_root(metric, recording.units)
@@ -163,6 +177,7 @@ class Cells:
         self._data = trajectories(data, dt=dt)
         self._by = [] if by is None else as_list("by", by)[0]
         lags, self._lag_swept = as_list("lag", lag)
+        self._automatic = {"lag": "auto"} if isinstance(lag, str) else {}
         self._options = {"normalize": normalize, "metric": metric, "weights": weights}
         self.systems = []
         for subject, recording in zip(_subjects(self._data), recordings(self._data), strict=True):
@@ -229,6 +244,7 @@ class Cells:
         each = recordings(self._data)
         return {
             "dt": shared([one.dt or 1.0 for one in each]),
+            **self._automatic,
             **self._options,
             "by": self._by,
             **settings,

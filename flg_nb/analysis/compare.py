@@ -19,11 +19,11 @@ from .geometry import geometry
 from .intervals import NORMS, OBSERVABLES, t_quantile
 from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
-from .verdict import MUCH_NOISE
 from ..core.checks import as_list, check_positive, entry_point
 from ..core.errors import DataWarning, InputError, about, collect_warnings, warn
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
+from ..estimators.latent import MUCH_NOISE
 from ..estimators.schema import LONG_NAMES
 from ..estimators.table import kind_of
 
@@ -251,6 +251,8 @@ def compare(
         "random_state": random_state,
         "confidence": check_positive("confidence", confidence),
     }
+    if isinstance(lag, str):
+        raise InputError(f"Systems are compared at the same lag, so give a number, not {lag!r}.")
     systems = named_systems(data, dt, "compare")
     labels = {*([] if by is None else as_list("by", by)[0])}
     extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}

@@ -27,7 +27,7 @@ from ..estimators.table import make_estimator
 def geometry(
     data: Any,
     *,
-    lag: int | Sequence[int] = 1,
+    lag: int | str | Sequence[int] = 1,
     dt: float | None = None,
     estimator: str = "dense",
     bandwidth: float | Sequence[float] | None = None,
@@ -59,7 +59,8 @@ def geometry(
         Anything that `trajectories` takes or returns. Each system along an extra dimension is
         normalised and analysed alone.
     lag
-        Steps from source to successor. A list becomes a dimension.
+        Steps from source to successor. A list becomes a dimension. `"auto"` is half of each
+        system's timescale, which suits noisy data; the result's `lag` says what that was.
     dt
         Time between steps; by default from the data, else 1.
     estimator
@@ -71,8 +72,9 @@ def geometry(
     k
         Neighbours for `"knn"`, the source itself included.
     noise
-        For `"latent"`: `"independent"` (one fitted variance a unit), `"poisson"` (for counts), or
-        the known variances, one for all units or one for each, in the data's own units.
+        For `"latent"`: `"independent"` (fitted from many lags), `"poisson"` (the same for counts,
+        which also works for very few units), or the known variances, one for all units or one for
+        each, in the data's own units.
     learner
         For `"crossfit"`: `"ridge"`, `"neural"` (slower, and tighter for nonlinear dynamics), or any
         object with scikit-learn's `fit` and `predict`, which is copied and never changed.

@@ -82,7 +82,7 @@ class _Replicates:
         value, others = self.full[name], self._others(name)
         reached = []
         if name in _ESTIMATED and value != self.full.get(f"pair_{name}"):
-            reached = [row[name] for row in self.anchors]
+            reached = [row[name] for row in self.anchors if np.isfinite(row[name])]
         if name in _TRACES and not signed and min(value, others.min(), *reached) > 0:
             centre, error = _jackknife(np.log(value), np.log(others), self.share)
             centres, factor = [np.exp(centre), *reached], np.exp(self.t * error)
@@ -119,7 +119,7 @@ class Jackknife:
         groups, seed = self.options.groups, self.options.random_state
         return partition(self.recording, rows, groups, 10, seed, least_size=4)
 
-    def _others(self) -> Iterator[Array]:
+    def others(self) -> Iterator[Array]:
         """The rows without each part."""
         return (np.flatnonzero(self._parts.part != j) for j in range(self._parts.count))
 
@@ -130,17 +130,16 @@ class Jackknife:
             return []
         try:
             return [
-                fit_normalization(self.recording, self.normalize, rows) for rows in self._others()
+                fit_normalization(self.recording, self.normalize, rows) for rows in self.others()
             ]
         except InputError:
             return []
 
-    def refitted(self, estimator: Estimator) -> list[Estimator]:
+    def _refitted(self, estimator: Estimator) -> list[Estimator]:
         """The estimator without each part, if it fits anything to a whole system."""
         if estimator.name not in self._refits:
             self._refits[estimator.name] = [
-                estimator.for_system(self.recording, self.normalize, rows)
-                for rows in self._others()
+                estimator.for_system(self.recording, self.normalize, rows) for rows in self.others()
             ]
         return self._refits[estimator.name]
 
@@ -173,7 +172,7 @@ class Jackknife:
         """For each part, the observables of each result without it."""
         rows: list[list[Row]] = []
         with progress(len(masks), "intervals") as bar:
-            refitted = self.refitted(estimator)
+            refitted = self._refitted(estimator)
             for kept, normalization, refit in zip(masks, self._maps, refitted, strict=True):
                 rest = replace(pairs.subset(kept), normalization=normalization)
                 raw = pair_moments(rest)
@@ -210,7 +209,9 @@ class Jackknife:
                 signed = estimator.signed and name in ("coherent", "fraction")
                 with np.errstate(invalid="ignore", over="ignore"):
                     low, high = replicates.limits(name, signed)
-                ends[f"{name}_low"] = np.minimum(low, value[name])
-                ends[f"{name}_high"] = np.maximum(high, value[name])
+                if np.isnan(value[name]) and name != "transport":  # which may have an upper limit
+                    low = high = np.nan
+                ends[f"{name}_low"] = low if np.isnan(value[name]) else np.minimum(low, value[name])
+                ends[f"{name}_high"] = np.maximum(high, np.nan_to_num(value[name], nan=0))
             found.append(ends)
         return found

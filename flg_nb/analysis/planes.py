@@ -7,6 +7,7 @@ __all__ = ['planes_of', 'planes']
 
 # %% ../../nbs/analysis/planes.ipynb #6f4c6796
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ import xarray as xr
 
 from .cells import Cells
 from ..core.checks import check_count, entry_point
+from ..core.errors import DataWarning, warn
 from ..core.types import Array
 from ..data.normalize import inverse_root
-from ..data.pairs import PairSet
+from ..data.pairs import PairSet, match_rows
 from ..data.recording import time_axis
 from ..estimators.schema import pair_moments, ratio
 
@@ -43,17 +45,46 @@ def _schur_planes(skew: Array, count: int) -> tuple[Array, Array]:
     return strengths, bases
 
 # %% ../../nbs/analysis/planes.ipynb #a9ffd598
-def _turn(x: Array, y: Array, rho: Array) -> float:
+def _turn(x: Array, y: Array, rho: Array) -> complex:
+    """The mean turn is its angle, and the correlation along that turn is its size."""
     x, y = x - rho @ x, y - rho @ y
     whitener = inverse_root((x.T * rho) @ x + (y.T * rho) @ y)[0]
     cross = whitener @ (x.T * rho) @ y @ whitener
-    return float(np.arctan2(cross[0, 1] - cross[1, 0], np.trace(cross)))
+    return complex(np.trace(cross), cross[0, 1] - cross[1, 0])
 
 # %% ../../nbs/analysis/planes.ipynb #2cfa08eb
+def _is_one_rhythm(pairs: PairSet, basis: Array, turn: complex) -> bool:
+    angle, size = np.angle(turn), min(abs(turn), 0.999)
+    times = max(2, int(min(np.pi / 2 / max(abs(angle), 1e-9), np.log(0.5) / np.log(size))))
+    while times >= 2:
+        source, successor = match_rows(pairs.recording.position, times * pairs.lag)
+        inside = np.isin(source, pairs.source) & np.isin(successor, pairs.successor)
+        if 2 * inside.sum() >= len(pairs):
+            break
+        times //= 2
+    else:
+        return True  # there are no longer lags to test it on
+    longer = replace(pairs, source=source[inside], successor=successor[inside], weights=None)
+    x, y = _projected(longer, basis)
+    later = _turn(x.T, y.T, longer.rho)
+    missed = abs(np.angle(later * np.exp(-1j * times * angle)))
+    signal = (abs(turn) ** times / max(abs(later), 1e-9)) ** (1 / (times - 1))  # its size at lag 0
+    noisy = 1 - signal > (1 - turn.real) / 2
+    return bool(missed < min(times * abs(angle), np.pi) / 4 and not noisy)
+
+
+def _projected(pairs: PairSet, bases: Array) -> tuple[Array, Array]:
+    """The sources and the successors on these axes, with the pairs last."""
+    blocks = [(bases @ x.T, bases @ (x + dx).T) for _, x, dx in pairs.blocks()]
+    sources, successors = zip(*blocks, strict=True)
+    return np.concatenate(sources, axis=-1), np.concatenate(successors, axis=-1)
+
+# %% ../../nbs/analysis/planes.ipynb #5de53b43
 _NAMES = {
     "strength": "eigenvalue modulus of W_pair in the plane",
     "share": "the plane's share of the squared circulation",
     "frequency": "cycles per unit of time",
+    "one_rhythm": "1 if the plane turns as one clean rotation, so that its frequency holds",
     "basis": "axes of the plane, in normalised coordinates",
     "projection": "normalised states on the plane's axes",
 }
@@ -63,11 +94,17 @@ def planes_of(pairs: PairSet, count: int) -> xr.Dataset:
     """The result for one set of pairs."""
     recording, skew = pairs.recording, pair_moments(pairs).flow.matrix() / pairs.tau
     strengths, bases = _schur_planes(skew, min(count, max(1, pairs.n_units // 2)))
-    blocks = [(bases @ x.T, bases @ (x + dx).T) for _, x, dx in pairs.blocks()]
-    x, y = (np.concatenate(side, axis=-1) for side in zip(*blocks, strict=True))
-    turns = [
-        _turn(a.T, b.T, pairs.rho) if s else np.nan for a, b, s in zip(x, y, strengths, strict=True)
-    ]
+    x, y = _projected(pairs, bases)
+    turns, steady = np.full(len(bases), np.nan), np.zeros(len(bases))
+    for plane in np.flatnonzero(strengths):
+        turn = _turn(x[plane].T, y[plane].T, pairs.rho)
+        turns[plane], steady[plane] = np.angle(turn), _is_one_rhythm(pairs, bases[plane], turn)
+    if strengths[0] and not steady[0]:
+        message = (
+            "The strongest plane does not turn as one clean rotation, so its frequency depends on "
+            "the lag. Noise, a filter or several rhythms do this. Use flg.timescales for rhythms."
+        )
+        warn("frequency", message, DataWarning)
     place, times = time_axis(recording)
     projection = np.full((len(bases), 2, len(recording.trial_names), len(times)), np.nan)
     for rows, values in ((pairs.successor, y), (pairs.source, x)):
@@ -75,7 +112,8 @@ def planes_of(pairs: PairSet, count: int) -> xr.Dataset:
     variables = {
         "strength": ("plane", strengths),
         "share": ("plane", ratio(2 * strengths**2, (skew**2).sum())),
-        "frequency": ("plane", np.array(turns) / (2 * np.pi * pairs.tau)),
+        "frequency": ("plane", turns / (2 * np.pi * pairs.tau)),
+        "one_rhythm": ("plane", steady),
         "basis": (("plane", "axis", "unit"), bases),
         "projection": (("plane", "axis", "trial", "time"), projection),
     }
@@ -98,7 +136,8 @@ def planes(
 
     The options are those of `geometry`. Returns `strength`, `share` and `frequency` on `plane`,
     `basis` on `(plane, axis, unit)` and `projection` on `(plane, axis, trial, time)`. Noise has
-    planes too, so check `circulation_test` first.
+    planes too, so check `circulation_test` first. `frequency` is for clean data, and holds only
+    where `one_rhythm` is 1; `timescales` finds the rhythms of a recording.
     """
     count = check_count("n_planes", n_planes)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, weights=weights, by=by)

@@ -46,7 +46,7 @@ def _refuse_lag(recording: Recording, lag: Any) -> InputError:
         )
     return InputError(
         f"lag={lag!r} gives no pairs. It must be a whole number from 1 to the largest usable lag, "
-        f"which is {largest}."
+        f'which is {largest}; or "auto".'
     )
 
 
@@ -146,6 +146,12 @@ class PairSet:
         return replace(
             self, source=self.source[index], successor=self.successor[index], weights=weights
         )
+
+    def at_lag(self, lag: int) -> "PairSet":
+        """The pairs at another lag that start from these sources."""
+        source, successor = match_rows(self.recording.position, lag)
+        source, here, there = np.intersect1d(self.source, source, return_indices=True)
+        return replace(self.subset(here), successor=successor[there], lag=lag)
 
     def sources(self, index: slice | Array = slice(None)) -> Array:
         """Normalised sources."""

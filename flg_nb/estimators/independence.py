@@ -107,13 +107,14 @@ def _cut(
     most: int,
     least_size: int,
     random_state: int,
+    most_blocks: int = 10,
 ) -> Partition:
     present, sizes = np.unique(cluster[rows], return_counts=True)
     few = len(sizes) < FEWEST or 2 * sizes.max() > len(rows)
     if not grouped and (few or _consecutive(recording)):
         clock = _clock(recording, cluster)
         times, time = np.unique(clock[rows], return_inverse=True)
-        count = int(np.clip(len(times) // least_size, 1, 10))
+        count = int(np.clip(len(times) // least_size, 1, most_blocks))
         block = contiguous(len(times), count)
         of_state = block[(np.searchsorted(times, clock, "right") - 1).clip(0)]
         return Partition(block[time], count, of_state, time)
@@ -141,14 +142,16 @@ def partition(
     most: int,
     random_state: int,
     least_size: int = 1,
+    most_blocks: int = 10,
 ) -> Partition:
     """Deal the clusters of `rows` into at most `most` parts, or cut them into blocks."""
     groups = _usable(recording, rows, groups)
     cluster = _clusters(recording, groups)
     if groups is None and (names := subtracted_labels(recording)) is not None:
         cluster = _with_small_conditions(recording, cluster, conditions(recording, names))
-    sizes = {"most": most, "least_size": least_size, "random_state": random_state}
-    return _cut(recording, rows, cluster, grouped=groups is not None, **sizes)
+    sizes = {"most": most, "least_size": least_size, "most_blocks": most_blocks}
+    grouped = groups is not None
+    return _cut(recording, rows, cluster, grouped=grouped, random_state=random_state, **sizes)
 
 # %% ../../nbs/estimators/independence.ipynb #accbdeb2
 _SETS = 12  # enough for p = 0.0005

@@ -88,8 +88,7 @@ class Moments:
     second: Array | None = None  # E[D Dᵀ], if tensors were asked for
     covariance: Array | None = None  # E Cov(D | x), likewise
     floor: float | None = None  # the least that F can be, if not that of the observed pairs
-    energy_error: float = 0.0  # the standard error that subtracted noise leaves in `energy`
-    unclipped: "Moments | None" = None  # the estimate before it was kept to possible values
+    readings: list["Moments"] = field(default_factory=list)  # others that the data allow
     held_out: Array | None = None  # each pair's weighted squared error and |D|², if cross-fitted
     local: dict[str, Array] = field(default_factory=dict)  # one row a pair, if asked for
     rates: dict[str, float] = field(default_factory=dict)  # more results, to be divided by τ

@@ -24,6 +24,7 @@ _HOME = {
     "plot_planes": "state_space",
     "plot_profile": "plots",
     "plot_summary": "report",
+    "plot_timescales": "timescale_plots",
     "to_csv": "tables",
     "to_frame": "tables",
     "to_html": "report",

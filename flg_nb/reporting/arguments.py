@@ -52,6 +52,10 @@ def _noise(text: str) -> Any:
     return text.lower() if text.isalpha() else _numbers(float, "a kind, or variances")(text)
 
 
+def _lag(text: str) -> Any:
+    return "auto" if text.lower() == "auto" else _numbers(int, "1, or 1,2,4, or auto")(text)
+
+
 def _level(text: str) -> float | None:
     return (
         None if text.lower() == "none" else _numbers(float, "a level such as 0.95, or none")(text)
@@ -101,7 +105,11 @@ PREPARING: _Flags = {
 
 # %% ../../nbs/reporting/arguments.ipynb #617e0234
 ANALYSING: _Flags = {
-    "lag": ("N", "steps from source to successor (default 1)", _numbers(int, "1, or 1,2,4")),
+    "lag": (
+        "N",
+        "steps from source to successor (default 1), or auto for half the timescale",
+        _lag,
+    ),
     "by": ("LABELS", "analyse each value of these labels apart", _names),
     "groups": ("LABEL", "trials that stay together in folds and intervals, such as an animal's"),
     "estimator": (

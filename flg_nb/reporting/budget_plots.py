@@ -24,7 +24,15 @@ SOURCE_COLORS = {
 }
 
 
-def plot_budget(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+def _of_signal(result: xr.Dataset) -> xr.Dataset:
+    check_result(result, "signal_share", source="explain")
+    ends = [end for end in ("", "_low", "_high") if f"share{end}" in result]
+    shares = {f"share{end}": result[f"signal_share{end}"] for end in ends}
+    signal = 1 - result["share"].sel(source="noise", drop=True)
+    return result.assign(shares).assign(state_floor=result["state_floor"] / signal)
+
+
+def plot_budget(result: xr.Dataset, *, signal: bool = False, ax: Axes | None = None) -> Axes:
     """The shares of `explain` as one stacked bar for each system, phase or lag.
 
     A whisker at the end of a share is that share's interval, and the dotted line is the floor
@@ -34,10 +42,14 @@ def plot_budget(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ----------
     result
         From `explain`.
+    signal
+        Whether to leave out the measurement noise, and draw `signal_share`.
     ax
         Where to draw; by default a new figure.
     """
     check_result(result, "share", "inputs_alone", source="explain")
+    if signal:
+        result = _of_signal(result)
     rows = rows_of(result, "share", skip=["source"])
     ax = axes(ax, len(rows))
     drawn = [
@@ -50,7 +62,8 @@ def plot_budget(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
             continue
         for index, name in enumerate(drawn):
             one = cell.sel(source=name)
-            share = float(one["share"])
+            if np.isnan(share := float(one["share"])):
+                continue
             ax.barh(y, share, 0.7, left=left, color=SOURCE_COLORS[name], label=name)
             if share > 0.085 and len(rows) <= 30:
                 behind = {"facecolor": SOURCE_COLORS[name], "linewidth": 0, "pad": 1}
@@ -61,7 +74,7 @@ def plot_budget(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
                 ax.plot(ends, [y + 0.28 - 0.06 * index] * 2, color="black", linewidth=1)
             left += share
         floor_mark(ax, cell["share"].sel(source="noise") + cell["state_floor"], y)
-    ax.set(xlim=(0, 1), xlabel="share of the motion")
+    ax.set(xlim=(0, 1), xlabel="share of the signal's motion" if signal else "share of the motion")
     name_rows(ax, rows)
     legend(ax, 3 if len(drawn) > 3 else 4)
     return ax

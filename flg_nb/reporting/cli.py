@@ -10,7 +10,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ import xarray as xr
 
 import flg_nb
 from ..core.checks import check_choice, check_count
-from ..core.errors import InputError
+from ..core.errors import InputError, collect_warnings
 from ..core.words import number, printable
 from ..data.prepare import prepare
 from ..io.inspect import inspect
@@ -46,7 +46,8 @@ from flg_nb.reporting.console import (
 )
 from .demo import demo
 from .entries import is_noisy
-from .more_text import distances_text, nulls_text
+from .evidence import Evidence
+from .more_text import distances_text, nulls_text, verdicts_text
 from .summary import align, to_text
 
 # %% ../../nbs/reporting/cli.ipynb #186a0c4c
@@ -97,12 +98,26 @@ def _more(
 _AS_TEXT = {"budget": to_text, "nulls": nulls_text, "distances": distances_text}
 
 
+_FIRST = {"timescales": "How fast do the states move?", "signal_budget": "What moves the signal?"}
+
+
+@collect_warnings(discard=True)  # the verdicts say the same
+def _first(evidence: Evidence) -> dict[str, xr.Dataset]:
+    """What `flg analyze` leads with."""
+    first = {}
+    with suppress(InputError):  # the report gives the reason
+        first["timescales"] = evidence.timescales
+    if evidence.signal_budget is not None:
+        first["signal_budget"] = evidence.signal_budget
+    return first
+
+
 def _analyze(options: dict[str, Any], console: Console) -> None:
     files, compared = options["files"], options["command"] == "compare"
     names = _names(files) if compared else [Path(files[0]).name]
     inputs = [*files, options["metric"]] if "metric" in options else files
     asked = [name for name in ("budget", "nulls") if options.get(name)]
-    beside = [f"{name}.nc" for name in asked + ["distances"] * compared]
+    beside = [f"{name}.nc" for name in [*asked, *_FIRST] + ["distances"] * compared]
     check_out(options["out"], [*REPORT_FILES, *beside], inputs)
     analysing: dict[str, Any] = {"confidence": 0.95} | those_of(
         ANALYSING | EXPLAINING | KEEPING, options
@@ -120,13 +135,16 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     else:
         result = flg_nb.audit(data, **analysing)
     more = _more(data, result, analysing, asked, console)
+    evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
+    first = _first(evidence) if options["command"] == "analyze" else {}
     if out := options["out"]:
         title, notes = ", ".join(names), console.for_the_page
-        write_report(out, result, more, data=data, title=title, notes=notes, inputs=inputs)
+        write_report(out, evidence, first | more, title=title, notes=notes, inputs=inputs)
     if options["json"]:
-        console.show(to_json(result, console.warnings, more))
+        console.show(to_json(result, console.warnings, first | more))
     else:
-        texts = [to_text(result), *(_AS_TEXT[name](other) for name, other in more.items())]
+        texts = [verdicts_text(_FIRST[name], other) for name, other in first.items()]
+        texts += [to_text(result), *(_AS_TEXT[name](other) for name, other in more.items())]
         console.show("\n\n".join(texts))
 
 

@@ -23,6 +23,7 @@ from ..core.words import printable
 from ..core.writing import atomic, check_output
 from .arguments import as_flags
 from .entries import settings_of
+from .evidence import Evidence
 from .tables import to_frame
 
 # %% ../../nbs/reporting/console.ipynb #f486b1e9
@@ -60,6 +61,12 @@ def _records(result: xr.Dataset, names: list[str] | None = None) -> list[dict[An
     ]
 
 
+_IN_JSON = {
+    "distances": ["distance", "self_distance"],
+    "timescales": ["timescale", "frequency", "verdict"],
+}
+
+
 def to_json(result: xr.Dataset, doubts: list[str], more: Mapping[str, xr.Dataset]) -> str:
     """The object that `--json` prints. Each result in `more` adds its records."""
     out: dict[str, Any] = {
@@ -71,7 +78,7 @@ def to_json(result: xr.Dataset, doubts: list[str], more: Mapping[str, xr.Dataset
     if differences := [str(name) for name in result if str(name).endswith("_difference")]:
         out["differences"] = _records(result, differences)
     for name, other in more.items():
-        out[name] = _records(other, ["distance", "self_distance"] if "distance" in other else None)
+        out[name] = _records(other, _IN_JSON.get(name))
     return json.dumps(out, indent=1, allow_nan=False, default=str)
 
 # %% ../../nbs/reporting/console.ipynb #bb4d3845
@@ -97,26 +104,17 @@ def write_files(
 
 def write_report(
     folder: str,
-    result: xr.Dataset,
+    evidence: Evidence,
     more: Mapping[str, xr.Dataset],
     *,
-    data: Any,
     title: str,
     notes: Sequence[str],
     inputs: Sequence[str] = (),
 ) -> None:
     """Write the result, its figure and its page, and each of `more` as `NAME.nc`."""
-    from flg_nb.reporting.report import plot_summary, to_html
+    from flg_nb.reporting.report import page_of, plot_summary
 
-    page = to_html(
-        result,
-        title=title,
-        notes=notes,
-        data=data,
-        budget=more.get("budget"),
-        nulls=more.get("nulls"),
-        distances=more.get("distances"),
-    )
+    result, page = evidence.result, page_of(evidence, title, notes)
     writers: dict[str, Callable[[Path], Any]] = {
         "result.nc": partial(result.to_netcdf, engine="h5netcdf"),
         "summary.png": partial(plot_summary(result).savefig, dpi=150),

@@ -17,6 +17,7 @@ import xarray as xr
 import flg_nb
 from .console import REPORT_FILES, Console, check_out, say, write_report
 from .entries import cells, estimate
+from .evidence import Evidence
 from .summary import align
 
 # %% ../../nbs/reporting/demo.ipynb #4d6fcf2c
@@ -73,7 +74,13 @@ def demo(options: dict[str, Any], console: Console) -> None:
     if not out:
         return
     title = "Three networks on repeat-copy, as they read the patterns"
-    write_report(out, audit, {"budget": budget}, data=networks, title=title, notes=[])
+    write_report(out, Evidence(audit, networks, budget), {"budget": budget}, title=title, notes=[])
     audit = flg_nb.audit(spikes, estimator="dense", noise="poisson", confidence=0.95)
     folder, title = str(Path(out, "spikes")), "Simulated spikes, driven by a stimulus"
-    write_report(folder, audit, {"budget": spike_budget}, data=spikes, title=title, notes=[])
+    write_report(
+        folder,
+        Evidence(audit, spikes, spike_budget),
+        {"budget": spike_budget},
+        title=title,
+        notes=[],
+    )

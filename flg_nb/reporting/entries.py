@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..analysis.verdict import MUCH_NOISE
 from ..core.checks import check_choice
 from ..core.errors import InputError
 from ..core.words import number, printable
+from ..estimators.latent import MUCH_NOISE
 
 # %% ../../nbs/reporting/entries.ipynb #41808f8b
 INNER = {"unit", "unit_", "pair", "axis", "system_"}
@@ -63,6 +63,7 @@ def from_model(result: xr.Dataset) -> bool:
 def is_noisy(result: xr.Dataset) -> bool:
     """Whether noise is so much of some cell's motion that the observed F says little."""
     share = result.get("noise_share", xr.DataArray(0))
+    share = result["share"].sel(source="noise") if is_budget(result) else share
     return not from_model(result) and bool((share > MUCH_NOISE).any())
 
 

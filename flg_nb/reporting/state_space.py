@@ -95,6 +95,7 @@ def plot_planes(result: xr.Dataset, *, plane: int | None = None, ax: Axes | None
         panel.plot(x, y, color=PALETTE[0], linewidth=1, alpha=max(0.15, len(x.T) ** -0.25))
         panel.plot(x[start], y[start], "o", color=PALETTE[1], markersize=3)
         about = f"frequency {number(cell['frequency'].squeeze(), 3)}"
+        about = about if cell.get("one_rhythm", 1) else "no single frequency"
         panel.set_title(f"{panel.get_title()}\n{about}".strip(), fontsize="medium")
         panel.set(xlabel=f"plane {number(cell['plane'])}, first axis", ylabel="second axis")
         panel.set_aspect("equal", adjustable="datalim")

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from ...analysis.cells import Cells
 from ...core.errors import InputError
 from ...core.words import listed, number, printable
+from ...data.prepare import prepare
 from ..canvas import short
 from ..entries import caption, from_model, steps_of
-from .answer import Answer, Evidence
+from ..evidence import Evidence
+from .answer import Answer
 from .portrait import draw_portrait, leading_plane
 
 # %% ../../../nbs/reporting/questions/analysed.ipynb #26ea4b21
@@ -87,6 +90,17 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         yield f"Left out: {_counted(unscored.fillna(0), 'pair')} that lack an input or a past."
 
 # %% ../../../nbs/reporting/questions/analysed.ipynb #fea4f980
+def _to_draw(evidence: Evidence, answer: Answer) -> Cells:
+    """Single spikes would draw a lattice, so noisy states are drawn in wider bins."""
+    signal, dt = evidence.signal_budget, evidence.settings["dt"]
+    steps = 1 if signal is None or isinstance(dt, list) else int(signal["lag"].min()) // 3
+    if steps < 2 or evidence.settings.get("weights") is not None:
+        return evidence.cells()
+    answer.notes.append(f"For this figure alone, the states are summed in bins of {steps} steps.")
+    binned = prepare(evidence.states(), bin_width=steps * dt)
+    return Cells(binned, **evidence.options("normalize", "by"))
+
+
 def what_was_analysed(evidence: Evidence) -> Answer:
     """The counts, the omissions, and each cell's states in their leading plane."""
     answer = Answer("What was analysed, and what was left out?", _sentence(evidence))
@@ -94,7 +108,7 @@ def what_was_analysed(evidence: Evidence) -> Answer:
     if not any(note.startswith("Left out") for note in answer.notes):
         answer.notes.append("No pair, step or unit is recorded as left out.")
     try:
-        for at, pairs in answer.first_few(list(evidence.cells().one_by_one())):
+        for at, pairs in answer.first_few(list(_to_draw(evidence, answer).one_by_one())):
             basis, share = leading_plane(pairs)
             draw_portrait(ax := answer.panel(), pairs, basis)
             ax.set(xlabel=f"PC 1 ({share[0]:.0%} of variance)", ylabel=f"PC 2 ({share[1]:.0%})")

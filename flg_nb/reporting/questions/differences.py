@@ -15,7 +15,8 @@ from ...core.words import number, printable
 from ..canvas import short
 from ..distance_plots import plot_distance_map, plot_distances
 from ..entries import caption, cells
-from .answer import Answer, Evidence
+from ..evidence import Evidence
+from .answer import Answer
 
 # %% ../../../nbs/reporting/questions/differences.ipynb #ecaa8c49
 def _sentence(cell: xr.Dataset) -> str:

@@ -11,8 +11,9 @@ from functools import partial
 import xarray as xr
 
 from ...core.words import number
+from ..evidence import Evidence
 from ..plots import plot_audit
-from .answer import Answer, Evidence, across
+from .answer import Answer, across
 
 # %% ../../../nbs/reporting/questions/the_paper.ipynb #a846e150
 def _two_digits(cell: xr.Dataset, name: str) -> str:
