@@ -197,6 +197,7 @@ def audit(
     automatic = estimator is None
     names, _ = as_list("estimator", ["dense", "crossfit", "exact"] if automatic else estimator)
     estimators = [make_estimator(name, options) for name in names]
+    options.warn_if_unread([*estimators, Latent])
     wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise), bias=True)
     check_confidence(confidence)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)

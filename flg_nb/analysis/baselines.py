@@ -6,7 +6,7 @@
 __all__ = ['baselines']
 
 # %% ../../nbs/analysis/baselines.ipynb #05295561
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .cells import Cells
 from ..core.checks import check_positive, entry_point
 from ..core.errors import SupportWarning, warn
 from ..core.types import Array
+from ..data.covariance import mean_and_covariance
 from ..data.normalize import inverse_root
 from ..data.pairs import PairSet
 from ..estimators.schema import ratio
@@ -23,20 +24,18 @@ from ..estimators.schema import ratio
 # %% ../../nbs/analysis/baselines.ipynb #9978e2cf
 def _moments(pairs: PairSet) -> tuple[Array, Array, Array, Array]:
     """C₀₀, C₀ₜ, Cₜₜ and E[Y − X]."""
-    x, dx = pairs.read(slice(0, 1))
-    origin, basis = np.stack([x, x + dx], axis=1), None
+    basis = None
     if 2 * len(pairs) < pairs.n_units:
         basis = np.linalg.qr(np.concatenate(pairs.read()).T)[0]
-    mean: Any = 0.0
-    second: Any = 0.0
-    for part, x, dx in pairs.blocks(2 * pairs.n_units):
-        both = np.stack([x, x + dx], axis=1) - origin
-        both = (both if basis is None else both @ basis).reshape(len(x), -1)
-        mean += pairs.rho[part] @ both
-        second += (both.T * pairs.rho[part]) @ both
-    covariance, d = second - np.outer(mean, mean), len(mean) // 2
-    start = origin[0] if basis is None else origin[0] @ basis
-    shift = mean[d:] - mean[:d] + start[1] - start[0]
+
+    def blocks() -> Iterator[tuple[Array, Array]]:
+        for part, x, dx in pairs.blocks(2 * pairs.n_units):
+            ends = [end if basis is None else end @ basis for end in (x, x + dx)]
+            yield np.hstack(ends), pairs.rho[part]
+
+    mean, covariance = mean_and_covariance(blocks())
+    d = len(mean) // 2
+    shift = mean[d:] - mean[:d]
     return covariance[:d, :d], covariance[:d, d:], covariance[d:, d:], shift
 
 # %% ../../nbs/analysis/baselines.ipynb #7f62d483

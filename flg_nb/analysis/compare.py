@@ -20,7 +20,7 @@ from .intervals import NORMS, OBSERVABLES, t_quantile
 from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
 from ..core.checks import as_list, check_positive, entry_point
-from ..core.errors import DataWarning, InputError, about, collect_warnings, warn
+from ..core.errors import DataWarning, InputError, about, collect_warnings, relay, warn
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
 from ..estimators.latent import MUCH_NOISE
@@ -257,7 +257,12 @@ def compare(
     labels = {*([] if by is None else as_list("by", by)[0])}
     extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}
     refuse_clashes(labels | extra, {"seed", "system", "system_", "quantity", "variant", *_NAMES})
-    table = _table(systems, options)
+    with collect_warnings(discard=True) as doubts:
+        table = _table(systems, options)
+    # The verdict reads the noise, and the variants read the options of other estimators.
+    for name in ["noise", *(kind_of("dense").reads if robustness else [])]:
+        doubts.pop(f"unread {name}", None)
+    relay(doubts)
     signal = table
     if not kind_of(estimator).denoises:
         with collect_warnings(discard=True):

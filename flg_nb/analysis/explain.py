@@ -27,7 +27,7 @@ from ..estimators.budget import SOURCES, Errors, Finding, Model
 from ..estimators.budget_models import HeldOut, ThroughNoise
 from ..estimators.context import with_context
 from ..estimators.latent import Latent
-from ..estimators.protocol import Options
+from ..estimators.protocol import Options, warn_unread
 from ..estimators.schema import pair_moments
 
 # %% ../../nbs/analysis/explain.ipynb #9208d339
@@ -98,6 +98,9 @@ def explain(
         device=device,
         random_state=random_state,
     )
+    if noise is not None:
+        for name in ["learner"] * (learner != "neural") + ["device"] * (device is not None):
+            warn_unread(name, "noise=")
     options, client = options.sharing(client)
     check_confidence(confidence)
     history = check_count("history", history, 0)

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import InputError, SupportWarning, warn
 from ..core.types import Array
 from ..data.arrays import block_slices
+from ..data.covariance import live_axes, moments_of_states
 from ..data.normalize import inverse_root
 from ..data.pairs import match_rows
 from ..data.recording import Recording
@@ -38,20 +39,12 @@ def _directions_above(lagged: Array, least: float) -> Array:
 # %% ../../nbs/analysis/fingerprint.ipynb #441fcd7a
 def _whitening(recording: Recording, rows: Array) -> tuple[Array, Array]:
     """The mean of these states, and the matrix that whitens them in the space that they span."""
-    read, n_units = recording.states.read, recording.states.n_units
-    origin = read(rows[:1])[0]  # so that a large offset costs no precision
-    mean, second = np.zeros(n_units), np.zeros((n_units, n_units))
-    for part in block_slices(len(rows), n_units):
-        block = read(rows[part]) - origin
-        mean += block.sum(axis=0) / len(rows)
-        second += block.T @ block / len(rows)
-    covariance = second - np.outer(mean, mean)
+    mean, covariance = moments_of_states(recording.states, rows)
     if not covariance.any():
         raise InputError("All states are equal, so there is no motion to measure.")
     size = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-    values, vectors = np.linalg.eigh(covariance / np.outer(size, size))
-    live = values > 1e-12 * values[-1]  # the rest is rounding
-    return origin + mean, vectors[:, live] / np.sqrt(values[live]) / size[:, None]
+    values, vectors = live_axes(covariance / np.outer(size, size))
+    return mean, vectors / np.sqrt(values) / size[:, None]
 
 # %% ../../nbs/analysis/fingerprint.ipynb #f5f83df6
 def persistent_scores(recording: Recording, rows: Array) -> Array:

@@ -122,6 +122,7 @@ def geometry(
     )
     options, client = options.sharing(client)
     chosen = make_estimator(estimator, options)
+    options.warn_if_unread([chosen])
     wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise))
     check_confidence(confidence)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)

@@ -19,6 +19,7 @@ from ..core.types import Array
 from ..data.arrays import as_numbers
 from ..data.pairs import PairSet
 from ..estimators.independence import partition
+from ..estimators.learners.linear import held_out_ridge
 from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Wanted, pair_moments, ratio
 from ..estimators.table import make_estimator
@@ -71,24 +72,6 @@ def remainder(
     cells = Cells(data, lag=lag, normalize=normalize, by=by)
     result = cells.run(compute, settings=settings)
     return result["remainder"].assign_attrs(result.attrs, long_name="centred remainder")
-
-# %% ../../nbs/analysis/remainder.ipynb #e3a633b2
-def _held_out(signal: Array, target: Array, part: Array) -> Array:
-    predicted = np.empty(target.shape)
-    for index in np.unique(part):
-        train = part != index
-        x_mean, y_mean = signal[train].mean(axis=0), target[train].mean(axis=0)
-        u, s, vt = np.linalg.svd(signal[train] - x_mean, full_matrices=False)
-        y = target[train] - y_mean
-        inside = u.T @ y
-        penalties = (s[0] ** 2 or 1.0) * np.logspace(-9, 2, 23)[:, None]
-        kept = s**2 / (s**2 + penalties)
-        error = (y**2).sum() - (kept * (2 - kept)) @ (inside**2).sum(axis=1)
-        best = penalties[np.argmin(error / (len(y) - 1 - kept.sum(axis=1)).clip(1e-9) ** 2)]
-        predicted[~train] = (
-            y_mean + (signal[~train] - x_mean) @ (vt.T * (s / (s**2 + best))) @ inside
-        )
-    return predicted
 
 # %% ../../nbs/analysis/remainder.ipynb #2232f28b
 _NAMES = {
@@ -168,7 +151,7 @@ def probe(
         cut = partition(pairs.recording, pairs.source, groups, 5, random_state)
         usable = cut.count > 1 and np.ptp(values, axis=0).any() and np.isfinite(signals[1]).all()
         scores = [
-            _scores(_held_out(s, values, cut.part) if usable else values * np.nan, values)
+            _scores(held_out_ridge(s, values, cut.part) if usable else values * np.nan, values)
             for s in signals
         ]
         return xr.concat(scores, "signal").assign_coords(

@@ -17,6 +17,7 @@ from ..core.checks import check_choice
 from ..core.errors import DataWarning, InputError, warn
 from ..core.types import Array
 from .arrays import Store, block_slices
+from .covariance import live_axes
 from .labels import in_order
 from .recording import Recording
 
@@ -48,9 +49,8 @@ class Normalization:
 # %% ../../nbs/data/normalize.ipynb #e9f324de
 def inverse_root(covariance: Array, ridge: float = 0.0) -> tuple[Array, int]:
     """(covariance + ridge)^(-1/2) on the numerical range of `covariance`, and its rank."""
-    values, vectors = np.linalg.eigh(covariance)
-    live = values > 1e-12 * values[-1]
-    return (vectors[:, live] / np.sqrt(values[live] + ridge)) @ vectors[:, live].T, int(live.sum())
+    values, vectors = live_axes(covariance)
+    return (vectors / np.sqrt(values + ridge)) @ vectors.T, len(values)
 
 # %% ../../nbs/data/normalize.ipynb #9ef70d09
 def _blocks(states: Store, rows: Array) -> Iterator[Array]:

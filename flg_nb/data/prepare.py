@@ -20,6 +20,7 @@ from ..core.names import as_names, choose_units
 from ..core.types import Array
 from . import timing
 from .arrays import Store, block_slices
+from .covariance import live_axes, moments_of_states
 from .labels import factorize
 from .overlap import instants
 from .recording import STRETCH, Recording, Trajectories, map_recordings
@@ -95,11 +96,9 @@ def _choose(recording: Recording, wishes: tuple[Any, Any]) -> Recording:
 def _reduce(recording: Recording, count: int) -> Recording:
     states = recording.states
     check_memory("The covariance", (states.n_units, states.n_units), advice="Keep fewer units.")
-    slices = list(block_slices(states.n_rows, states.n_units))
-    center = sum(states.read(rows).sum(axis=0) for rows in slices) / states.n_rows
-    blocks = (states.read(rows) - center for rows in slices)
-    variance, axes = np.linalg.eigh(sum(block.T @ block for block in blocks))
-    rank = int((variance > 1e-12 * variance[-1]).sum())  # anything smaller is rounding
+    center, covariance = moments_of_states(states)
+    variance, axes = live_axes(covariance)
+    rank = len(variance)
     if check_count("components", count) > rank:
         raise InputError(f"components={count}, but the states span only {rank} dimensions.")
     axes = axes[:, ::-1][:, :count]

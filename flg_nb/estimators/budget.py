@@ -69,7 +69,12 @@ class Model:
     """A way to predict the steps of one system."""
 
     name: ClassVar[str] = ""  # as a result records it
-    denoises: ClassVar[bool] = False
+    reads: ClassVar[tuple[str, ...]] = ()  # as an estimator does
+
+    @property
+    def denoises(self) -> bool:
+        """Whether it takes measurement noise out."""
+        return "noise" in self.reads
 
     def find(self, pairs: PairSet, context: Context) -> Finding | str:
         """The errors, or a sentence on why there are none.

@@ -71,6 +71,7 @@ class HeldOut(Model):
     latent: Latent | None  # to warn of measurement noise, if the states may have any
 
     name = "held-out prediction"
+    reads = ("learner", "device")
 
     def find(self, pairs: PairSet, context: Context) -> Finding | str:
         folds = make_folds(pairs, self.options.groups, self.options.random_state)
@@ -139,7 +140,7 @@ class ThroughNoise(Model):
     _refits: dict[int, Separation] = field(default_factory=dict)  # by a hash of the rows
 
     name = "linear signal model"
-    denoises = True
+    reads = ("noise",)
 
     def find(self, pairs: PairSet, context: Context) -> Finding | str:
         found, normalize = self.latent.found, self.latent.normalize

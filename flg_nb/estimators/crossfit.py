@@ -84,6 +84,7 @@ class CrossFit(Estimator):
     """Spread is the error of a predictor on held-out pairs."""
 
     name = "crossfit"
+    reads = ("learner", "device")
     trust = 2
     how = "on held-out data"
     signed = True

@@ -78,6 +78,7 @@ class Dense(KernelEstimator):
     """The paper's default: every source borrows from all the others."""
 
     name = "dense"
+    reads = ("bandwidth", "epsilon", "approximate", "device")
 
     def _approximates(self, n_pairs: int, n_units: int) -> bool:
         if self.options.approximate == "auto":

@@ -106,6 +106,7 @@ class Latent(Estimator):
     normalize: Any = "rms"
 
     name = "latent"
+    reads = ("noise",)
     trust = 1
     how = "for the signal alone"
     denoises = True

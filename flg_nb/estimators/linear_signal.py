@@ -6,6 +6,7 @@
 __all__ = ['Scores', 'unit_lengths', 'LinearSignal']
 
 # %% ../../nbs/estimators/linear_signal.ipynb #7d168159
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 
 from ..core.types import Array
 from ..data.arrays import block_slices
+from ..data.covariance import mean_and_covariance
 from ..data.pairs import PairSet
 from .context import Context, no_context
 from .noise import Reading, remainder_correlation
@@ -57,31 +59,25 @@ class Scores:
 def _observed(pairs: PairSet, context: Context, found: Separation) -> tuple[Array, Array, Array]:
     """One pass: the mean, the covariance, and the private variances (source, successor, step)."""
     directions, read = found.meter.directions, pairs.recording.states.read
-    origin: Any = None
-    mean, products, counts = 0.0, np.zeros(()), 0.0
     variances = [directions.variances(np.empty((0, pairs.n_units)), np.empty(0))] * 3
-    for part in block_slices(len(pairs), pairs.n_units + context.inputs.shape[1]):
-        rho, inside = pairs.rho[part], context.subset(part)
-        x, y = (read(rows[part]) - directions.mean for rows in (pairs.source, pairs.successor))
-        past = [directions.scores(read(rows)) for rows in inside.past.T]
-        now, step = x @ directions.readout, (y - x) @ directions.readout
-        both = np.hstack([now, *inside.read_inputs(pairs), *past, step])
-        origin = both[0].copy() if origin is None else origin  # a constant then has no variance
-        both -= origin
-        mean += rho @ both
-        products = products + (both.T * rho) @ both
-        counts += np.array([rho @ x, rho @ y])
-        if found.kind == "fitted":
-            each = zip(variances, (x, y, y - x), strict=True)
-            variances = [total.plus(directions.variances(values, rho)) for total, values in each]
+    means = np.zeros((2, pairs.n_units))
+
+    def blocks() -> Iterator[tuple[Array, Array]]:
+        for part in block_slices(len(pairs), pairs.n_units + context.inputs.shape[1]):
+            rho, inside = pairs.rho[part], context.subset(part)
+            x, y = (read(rows[part]) - directions.mean for rows in (pairs.source, pairs.successor))
+            means[:] += rho @ x, rho @ y
+            for index, values in enumerate([x, y, y - x] if found.kind == "fitted" else []):
+                variances[index] = variances[index].plus(directions.variances(values, rho))
+            past = [directions.scores(read(rows)) for rows in inside.past.T]
+            now, step = x @ directions.readout, (y - x) @ directions.readout
+            yield np.hstack([now, *inside.read_inputs(pairs), *past, step]), rho
+
+    mean, covariance = mean_and_covariance(blocks())
     if found.kind == "fitted":
-        private = np.array([directions.private(total) for total in variances])
-    else:
-        ends: Any = (
-            counts + directions.mean if found.kind == "mean count" else [found.meter.known] * 2
-        )
-        private = np.array([*ends, ends[0] + ends[1]])
-    return origin + mean, products - np.outer(mean, mean), private
+        return mean, covariance, np.array([directions.private(total) for total in variances])
+    ends: Any = means + directions.mean if found.kind == "mean count" else [found.meter.known] * 2
+    return mean, covariance, np.array([*ends, ends[0] + ends[1]])
 
 
 def _scores(pairs: PairSet, context: Context, found: Separation) -> Scores:

@@ -73,6 +73,7 @@ class Neighbors(KernelEstimator):
     """Every source borrows from its k nearest."""
 
     name = "knn"
+    reads = ("bandwidth", "epsilon", "k")
 
     def at_epsilons(self, pairs: PairSet, epsilons: list[float], wanted: Wanted) -> list[Moments]:
         from scipy.sparse import csr_array

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.types import Array
-from ..data.arrays import Store, block_slices
+from ..data.arrays import Store
+from ..data.covariance import moments_of_states
 
 # %% ../../nbs/estimators/signal.ipynb #6cd580a6
 def weakest(n_units: int, n_states: int) -> float:
@@ -121,21 +122,11 @@ def _residual_maps(vectors: Array, scale: Array, n_states: int) -> tuple[Array, 
     return system * scale[:, None] / scale, np.linalg.solve(damped, system) * scale[:, None] / scale
 
 # %% ../../nbs/estimators/signal.ipynb #471861d3
-def _mean_and_covariance(states: Store) -> tuple[Array, Array]:
-    origin = states.read(slice(0, 1))[0]  # so that a large offset costs no precision
-    total, products = np.zeros(states.n_units), np.zeros((states.n_units, states.n_units))
-    for part in block_slices(states.n_rows, states.n_units):
-        block = states.read(part) - origin
-        total += block.sum(axis=0)
-        products += block.T @ block
-    offset = total / states.n_rows
-    return origin + offset, (products - np.outer(total, offset)) / (states.n_rows - 1)
-
-# %% ../../nbs/estimators/signal.ipynb #52757a0b
 def find_directions(states: Store, known: Array | None = None) -> Directions:
     """The directions of these states. Their private variances are fitted unless `known`."""
     n_states, n_units = states.n_rows, states.n_units
-    mean, covariance = _mean_and_covariance(states)
+    mean, covariance = moments_of_states(states)
+    covariance *= n_states / (n_states - 1)
     used = covariance.diagonal() > 0
     inner = covariance[np.ix_(used, used)]
     if known is None:

@@ -82,8 +82,9 @@ def _more(
     more = {}
     if "budget" in asked:
         noise = "independent" if is_noisy(result) else None
-        learning: dict[str, Any] = {"learner": "ridge", "noise": noise}
-        learning |= options("learner", "noise", "device", "confidence")
+        learning: dict[str, Any] = {"noise": noise} | options("noise", "confidence")
+        if learning["noise"] is None:
+            learning |= {"learner": "ridge"} | options("learner", "device")
         more["budget"] = flg_nb.explain(data, **pairing, **learning)
     if "nulls" in asked:
         more["nulls"] = flg_nb.null_test(data, **pairing)

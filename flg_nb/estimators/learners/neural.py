@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from ...core.types import Array
 from ...data.pairs import PairSet
 from ..folds import Folds
 from .jobs import FoldData, Predictions, fold_data, run_folds
-from .network import Gated, train
+from .network import fit_regression, one_torch_thread
 from .ridge_search import fit_ridges
 from ..protocol import Options
 
@@ -32,26 +31,9 @@ class _Job:
     device: Any
 
     def __call__(self, data: FoldData, stop: threading.Event | None) -> Array:
-        x, dx, rows = data.x, data.dx, self.training
-        size = x[rows].std(axis=0)
-        size = np.maximum(
-            size, 0.05 * np.sqrt(np.mean(size**2)) or 1.0
-        )  # nearly dead units stay so
-        x = (x - x[rows].mean(axis=0)) / size
-        mean_step, centred = dx[rows].mean(axis=0), x[rows]
-        gram = centred.T @ centred + 1e-4 * len(rows) * np.eye(x.shape[1])
-        matrix = np.linalg.solve(gram, centred.T @ (dx[rows] - mean_step))
-        linear = mean_step + x @ matrix
-        scale = (dx - linear)[rows].std() or 1.0
-        rest, n_units = (dx - linear) / scale, dx.shape[1]
-        rng = np.random.default_rng(self.seed)
-        with torch.inference_mode(False), torch.enable_grad():
-            network = Gated(centred, matrix[:n_units] / size[:n_units], rng)
-            validation = x[self.validation], rest[self.validation]
-            train(
-                network, (centred, rest[rows]), validation, rng=rng, device=self.device, stop=stop
-            )
-        return (linear + scale * network.predict(x)).astype(np.float32)
+        split, rng = (self.training, self.validation), np.random.default_rng(self.seed)
+        fitted = fit_regression(data.x, data.dx, split, rng=rng, device=self.device, stop=stop)
+        return fitted.predict(data.x).astype(np.float32)
 
 
 def _blend_weight(target: Array, ridge: Array, network: Array) -> float:
@@ -68,17 +50,14 @@ def fit_neural(pairs: PairSet, folds: Folds, options: Options) -> Predictions:
         _Job(folds.training_rows(fold | part), folds.rows_of(part), [seed, index], options.device)
         for index, (fold, part) in enumerate(zip(folds.folds, aside, strict=True))
     ]
-    predictions, threads = Predictions(data, folds), torch.get_num_threads()
-    torch.set_num_threads(1)  # each fold has a thread of its own
-    try:
-        with run_folds(jobs, data, options.client, parallel=True) as done:
-            for index, (job, network) in enumerate(zip(jobs, done, strict=True)):
-                rows = job.validation
-                ridge = ridges.inner[index](data.x[rows])
-                weight = _blend_weight(data.dx[rows], ridge, network[rows])
-                blocks = np.array_split(data.x, len(data.x) // 4096 + 1)
-                ridge = np.vstack([ridges.predictors[index](block) for block in blocks])
-                predictions.add(index, weight * network + (1 - weight) * ridge)
-    finally:
-        torch.set_num_threads(threads)
+    predictions = Predictions(data, folds)
+    # Each fold has a thread of its own.
+    with one_torch_thread(), run_folds(jobs, data, options.client, parallel=True) as done:
+        for index, (job, network) in enumerate(zip(jobs, done, strict=True)):
+            rows = job.validation
+            ridge = ridges.inner[index](data.x[rows])
+            weight = _blend_weight(data.dx[rows], ridge, network[rows])
+            blocks = np.array_split(data.x, len(data.x) // 4096 + 1)
+            ridge = np.vstack([ridges.predictors[index](block) for block in blocks])
+            predictions.add(index, weight * network + (1 - weight) * ridge)
     return predictions
