@@ -23,9 +23,10 @@ MAY_IMPORT = {
     "models": BASE,
     "estimators": BASE,
     "theory": BASE | {"estimators"},
-    "analysis": BASE | {"estimators"},
-    "experiments": BASE | {"io", "models", "estimators", "theory", "analysis"},
-    "reporting": BASE | {"io", "models", "estimators", "theory", "analysis", "experiments"},
+    "laws": BASE | {"models", "estimators"},
+    "analysis": BASE | {"estimators", "laws"},
+    "experiments": BASE | {"io", "models", "estimators", "laws", "theory", "analysis"},
+    "reporting": BASE | {"io", "models", "estimators", "laws", "theory", "analysis", "experiments"},
 }
 
 
@@ -178,7 +179,7 @@ def signatures():
     return found
 
 
-NOT_BUILT_BY_USERS = {"Trajectories", "TransportLaw", "Trained"}
+NOT_BUILT_BY_USERS = {"Dynamics", "Trajectories", "TransportLaw", "Trained"}
 
 
 def test_public_signatures_only_grow():

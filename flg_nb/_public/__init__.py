@@ -17,6 +17,7 @@ from ..analysis.timescales import timescales
 from ..models.branch import branch
 from ..models.differentiable import differentiable
 from ..core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
+from ..laws.dynamics import Dynamics, dynamics
 from ..io.inspect import inspect
 from ..io.load import load
 from ..data.prepare import prepare
@@ -28,6 +29,7 @@ from ..estimators.law import TransportLaw, transport_law
 
 __all__ = [
     "DataWarning",
+    "Dynamics",
     "FlgWarning",
     "InputError",
     "SmoothingWarning",
@@ -42,6 +44,7 @@ __all__ = [
     "contributions",
     "differentiable",
     "distances",
+    "dynamics",
     "explain",
     "geometry",
     "inspect",

@@ -19,6 +19,7 @@ from ..core.checks import as_list
 from flg_nb.core.errors import (
     Doubts,
     InputError,
+    SmoothingWarning,
     SupportWarning,
     about,
     collect_warnings,
@@ -28,10 +29,18 @@ from flg_nb.core.errors import (
 from ..core.sending import run_on
 from ..core.threads import one_blas_thread
 from ..core.types import Array
+from ..data.filtering import POSTERIOR_NOTICE, is_posterior_mean
 from ..data.labels import factorize
 from ..data.normalize import fit_normalization
 from ..data.pairs import PairSet, count_left_out, metric_root, pair_rows, source_weights
-from ..data.recording import STRETCH, Recording, Trajectories, assemble, grid_of, recordings
+from flg_nb.data.recording import (
+    STRETCH,
+    Recording,
+    assemble,
+    grid_of,
+    recordings,
+    subjects,
+)
 from ..data.trajectories import trajectories
 from ..estimators.memory import automatic_lag
 from ..estimators.schema import LONG_NAMES
@@ -136,12 +145,6 @@ class System:
     at_lags: list[PairSet]
 
 
-def _subjects(data: Trajectories) -> list[str]:
-    grid = grid_of(data)
-    places = product(*([f"{dim} {label}" for label in grid[dim].values] for dim in grid.dims))
-    return ["In " + ", ".join(place) if place else "" for place in places]
-
-
 def _pair_sets(
     recording: Recording, lags: list[Any], *, normalize: Any, metric: Any, weights: Any
 ) -> list[PairSet]:
@@ -180,8 +183,10 @@ class Cells:
         self._automatic = {"lag": "auto"} if isinstance(lag, str) else {}
         self._options = {"normalize": normalize, "metric": metric, "weights": weights}
         self.systems = []
-        for subject, recording in zip(_subjects(self._data), recordings(self._data), strict=True):
+        for subject, recording in zip(subjects(self._data), recordings(self._data), strict=True):
             with about(subject):
+                if is_posterior_mean(recording):
+                    warn("posterior", POSTERIOR_NOTICE, SmoothingWarning)
                 at_lags = _pair_sets(recording, lags, **self._options)
             self.systems.append(System(subject, recording, at_lags))
 

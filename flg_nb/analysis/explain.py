@@ -15,7 +15,7 @@ import xarray as xr
 
 from .budget_verdict import budget_verdict
 from .cells import Cells
-from .intervals import Jackknife, check_confidence
+from .intervals import Jackknife, check_confidence, t_quantile
 from .verdict import filter_notice, from_model
 from ..core.checks import check_count, entry_point
 from ..core.errors import InputError, SupportWarning, about, collect_warnings, warn
@@ -29,6 +29,7 @@ from ..estimators.context import with_context
 from ..estimators.latent import Latent
 from ..estimators.protocol import Options, warn_unread
 from ..estimators.schema import pair_moments
+from ..laws.dynamics import Dynamics, laws_of, recorded
 
 # %% ../../nbs/analysis/explain.ipynb #9208d339
 _NAMES = {
@@ -68,6 +69,8 @@ def explain(
 
     Parameters
     ----------
+    data
+        States, or a law from `dynamics`. A law gives the budget of nonlinear dynamics under noise.
     inputs
         As in `trajectories`: the input at step t is the one that led to state t. By default those
         that the data carry; `[]` uses none.
@@ -98,32 +101,46 @@ def explain(
         device=device,
         random_state=random_state,
     )
-    if noise is not None:
-        for name in ["learner"] * (learner != "neural") + ["device"] * (device is not None):
-            warn_unread(name, "noise=")
     options, client = options.sharing(client)
     check_confidence(confidence)
     history = check_count("history", history, 0)
-    data = trajectories(data, dt=dt, inputs=inputs)
+    laws = laws_of(data) if isinstance(data, Dynamics) else []
+    if laws and (inputs is not None or history or dt is not None):
+        raise InputError(
+            "A law has its own inputs and dt, and no history. Leave those options out."
+        )
+    data = recorded(data) if laws else trajectories(data, dt=dt, inputs=inputs)
     cells = Cells(data, lag=lag, normalize=normalize, metric=metric, weights=weights, by=by)
     computes = []
-    for system in cells.systems:
+    for index, system in enumerate(cells.systems):
         recording = system.recording
         with about(system.subject):
             if history and (recording.explicit or history + 2 > recording.n_steps):
                 raise InputError(f"history={history} needs trials of {history + 2} steps or more.")
-            model = _model_of(recording, options, normalize, denoise=noise is not None)
+            if laws:
+                model = _under(laws[index], confidence, random_state)
+            else:
+                model = _model_of(recording, options, normalize, denoise=noise is not None)
         jackknife = Jackknife(recording, normalize, options, confidence)
-        computes.append(_Budget(model, history, jackknife, filter_notice(recording)))
+        computes.append(
+            _Budget(model, history, jackknife, [] if laws else filter_notice(recording))
+        )
+    given = {"noise": noise is not None, "learner": learner != "neural", "device": device}
+    for name in given:
+        if given[name] and name not in model.reads:
+            warn_unread(name, f"a {model.name}")
     settings = {
         "history_steps": history,
         "noise": noise,
-        "learner": options.learner_name if noise is None else None,
+        "learner": options.learner_name if "learner" in model.reads else None,
         "model": model.name,
         "groups": groups,
         "confidence": confidence,
         "random_state": random_state,
     }
+    if laws:
+        ranks = [law.rank for law in laws]
+        settings |= {"noise": getattr(laws[0], "noise", None), "law": {"rank": ranks}}
     return cells.run(computes, client=client, settings=settings, names=_NAMES)
 
 # %% ../../nbs/analysis/explain.ipynb #55dca7c9
@@ -134,6 +151,12 @@ def _model_of(recording: Recording, options: Options, normalize: Any, denoise: b
         return HeldOut(options, latent=None)
     with collect_warnings(discard=True):
         return HeldOut(options, Latent(options).for_system(recording, normalize))
+
+
+def _under(law: Any, confidence: float | None, random_state: int) -> Model:
+    from flg_nb.laws.budget import UnderLaw  # it imports torch
+
+    return UnderLaw(law, intervals=confidence is not None, random_state=random_state)
 
 
 def _limits(pairs: PairSet, finding: Finding, jackknife: Jackknife) -> dict[str, Array]:
@@ -149,6 +172,10 @@ def _limits(pairs: PairSet, finding: Finding, jackknife: Jackknife) -> dict[str,
             jackknife.margin(pairs, *two) for two in zip(np.ravel(values), others, strict=True)
         ]
         margin, each = np.reshape(margins, np.shape(values)), [one[name] for one in reached]
+        if finding.refits:
+            shifts = np.array([errors.shares()[name] - values for errors in finding.refits])
+            t = t_quantile(jackknife.confidence or 0, len(shifts) - 1)
+            margin = np.hypot(margin, t * shifts.std(axis=0, ddof=1)) + abs(shifts.mean(axis=0))
         limits[f"{name}_low"] = (np.fmin.reduce(each) - margin).clip(0)
         limits[f"{name}_high"] = (np.fmax.reduce(each) + margin).clip(max=1)
     return limits

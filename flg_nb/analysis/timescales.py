@@ -21,6 +21,7 @@ from ..core.checks import check_count, entry_point
 from ..core.errors import SupportWarning, warn
 from ..core.types import Array
 from ..core.words import number
+from ..data.filtering import is_posterior_mean
 from ..data.pairs import PairSet
 from ..estimators.lagged import Lagged, signed_root
 from ..estimators.memory import Memory, memory_of, shared_steps, signal_covariances
@@ -190,7 +191,9 @@ def _one_cell(
         rhythmic = _on_rhythms(lagged, memory.timescale() if memory else 5, dt, t)
         result, lines = remembered[0].merge(rhythmic[0]), [remembered[1], rhythmic[1]]
         lines += [_OWN] if own else []
-        lines += [_FILTERED] if filter_notice(recording) else []
+        lines += (
+            [_FILTERED] if filter_notice(recording) and not is_posterior_mean(recording) else []
+        )
         lines.append(f"Times are in {'the unit of dt' if recording.dt else 'steps'}.")
     limits = [name for name in result if str(name).endswith(("_low", "_high"))]
     return result.drop_vars([] if confidence else limits).assign(verdict="\n".join(lines))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.words import per_cent
-from ..data.filtering import FILTER_NOTICE, looks_filtered
+from ..data.filtering import FILTER_NOTICE, POSTERIOR_NOTICE, is_posterior_mean, looks_filtered
 from ..data.pairs import PairSet
 from ..data.recording import Recording
 from ..estimators.kernel.family import smoothing_effect
@@ -49,6 +49,8 @@ def from_model(recording: Recording) -> bool:
 
 def filter_notice(recording: Recording) -> list[str]:
     """The sentence on filtering in time, ours or someone else's, if there was any."""
+    if is_posterior_mean(recording):
+        return [POSTERIOR_NOTICE]
     if any(entry["step"] == "smooth" for entry in recording.history):
         return ["The data were filtered in time, which makes even noise look predictable."]
     return [FILTER_NOTICE] if not from_model(recording) and looks_filtered(recording) else []

@@ -61,6 +61,7 @@ class Finding:
     floor: float  # of the signal's F
     without: Callable[[Array, Array], Errors]  # again, from the pairs and the states that are kept
     readings: list[Errors] = field(default_factory=list)  # others that the intervals must reach
+    refits: list[Errors] = field(default_factory=list)  # of the model fitted to halves of the data
     notes: list[str] = field(default_factory=list)  # sentences for the verdict
     measured: bool = True  # false if only the noise's share can be given
 

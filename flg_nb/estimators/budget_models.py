@@ -21,6 +21,7 @@ from .folds import make_folds
 from .kernel.bandwidth import subsample
 from .latent import MUCH_NOISE, Latent, on_own_scale
 from .linear_signal import LinearSignal
+from .nonlinearity import NONLINEAR, looks_nonlinear
 from .protocol import Options, doubt_few_pairs
 from .schema import Wanted, pair_moments
 from .separation import Separation
@@ -160,7 +161,8 @@ class ThroughNoise(Model):
         errors, *readings = (_linear_errors(signal, normalize) for signal in signals)
         if not (found.rank and signals[0].measurable() and errors.given_nothing > 0):
             warn("latent", why := self.latent.why_no_split(pairs), SupportWarning)
-            return Finding(errors, np.nan, without, readings, [why], measured=False)
+            return Finding(errors, np.nan, without, readings, notes=[why], measured=False)
         floor = on_own_scale(signals[0], normalize)[0].floor()
         notes = ["The shares come from a linear model of the signal."]
-        return Finding(errors, floor, without, readings, notes)
+        notes += [NONLINEAR] if looks_nonlinear(signals[0]) else []
+        return Finding(errors, floor, without, readings, notes=notes)

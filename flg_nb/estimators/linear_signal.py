@@ -97,7 +97,7 @@ def _scores(pairs: PairSet, context: Context, found: Separation) -> Scores:
         private_step=moved,
         count=1 / (pairs.rho @ pairs.rho),
     )
-    carried = (directions.readout.T * (before + after - moved) / 2) @ directions.readout
+    carried = directions.in_scores((before + after - moved) / 2)
     at_ends = directions.noise_in_scores(before), directions.noise_in_scores(after)
     return raw.less_noise(at_ends[0], at_ends[1], carried)
 

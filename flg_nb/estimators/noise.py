@@ -245,7 +245,7 @@ def readings_of(meter: Meter, curves: Curves) -> list[Reading]:
     return [
         estimate,
         curves.reading(order),
-        curves.reading(slowest, highest + faint * curves.error())._replace(kept=surely),
+        curves.reading(slowest, highest + 2 * faint * curves.error())._replace(kept=surely),
         curves.reading(fastest, lowest)._replace(kept=np.eye(len(curves.lasting))),
         estimate._replace(whole_planes=faint),
     ]

@@ -82,6 +82,7 @@ class Directions:
     strength: Array  # each eigenvalue less 1
     to_residuals: Array  # (unit, unit): from private variances to those of the residuals
     from_residuals: Array  # its inverse, where that is well determined
+    emptied: float  # the share of the residual's directions that a reference has emptied
 
     @property
     def rank(self) -> int:
@@ -109,9 +110,13 @@ class Directions:
         guess = found.units - shared * (now / fitted if fitted > 0 else 0)
         return guess + self.from_residuals @ (found.residuals - self.to_residuals @ guess)
 
-    def noise_in_scores(self, private: Array) -> Array:
+    def in_scores(self, private: Array) -> Array:
         """The covariance that these private variances give the scores."""
-        return (self.readout.T * private) @ self.readout + np.diag(self.overfit)
+        return (self.readout.T * private) @ self.readout / (1 - self.emptied)
+
+    def noise_in_scores(self, private: Array) -> Array:
+        """The same at one instant, where the fit has added to it."""
+        return self.in_scores(private) + np.diag(self.overfit)
 
 
 def _residual_maps(vectors: Array, scale: Array, n_states: int) -> tuple[Array, Array]:
@@ -138,6 +143,9 @@ def find_directions(states: Store, known: Array | None = None) -> Directions:
     values = np.sum(leading / size * (inner @ (leading / size)), axis=0)
     squared_gain, noise = _gain_and_noise(values, len(inner), n_states)
 
+    # Independent noise gives the units' sum a variance. An average reference takes that away, so
+    # the residual, where noise is measured, has less of it than the scores do.
+    lost = 0 if known is not None else np.clip(1 - inner.sum() / private.sum(), 0, 1)
     vectors, scale = np.zeros((n_units, len(values))), np.ones(n_units)
     vectors[used], scale[used] = leading, private
     to_residuals, from_residuals = _residual_maps(vectors, scale, n_states)
@@ -151,4 +159,5 @@ def find_directions(states: Store, known: Array | None = None) -> Directions:
         strength=values - 1,
         to_residuals=to_residuals,
         from_residuals=from_residuals,
+        emptied=lost / max(2, len(inner) - len(values)),
     )

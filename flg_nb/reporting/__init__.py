@@ -18,6 +18,7 @@ _HOME = {
     "plot_distance_map": "distance_plots",
     "plot_distances": "distance_plots",
     "plot_drift": "state_space",
+    "plot_dynamics": "flow_plot",
     "plot_experiment": "paper.experiment_figures",
     "plot_learning_curve": "budget_plots",
     "plot_nulls": "null_plot",

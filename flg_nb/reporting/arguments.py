@@ -198,6 +198,8 @@ def _parser() -> argparse.ArgumentParser:
     for command in (analyze, compare):
         text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"
         command.add_argument("--budget", action="store_true", help=text)
+    text = "fit the law of motion, in a minute or two; --noise may then be calcium"
+    analyze.add_argument("--dynamics", action="store_true", help=text)
     _add_flags(analyze, "keeping more in result.nc", KEEPING)
     text = "do not check the ordering under other settings, which takes most of the time"
     compare.add_argument("--no-robustness", action="store_true", help=text)
@@ -210,7 +212,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 # %% ../../nbs/reporting/arguments.ipynb #d0cfe48c
-_SWITCHES = ("--out", "--json", "--budget", "--nulls")
+_SWITCHES = ("--out", "--json", "--budget", "--nulls", "--dynamics")
 
 
 def parse(argv: Sequence[str]) -> dict[str, Any]:

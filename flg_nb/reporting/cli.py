@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,11 @@ from ..core.checks import check_choice, check_count
 from ..core.errors import InputError, collect_warnings
 from ..core.words import number, printable
 from ..data.prepare import prepare
+from ..data.recording import recordings
+from ..estimators.separation import check_counts
 from ..io.inspect import inspect
 from ..io.load import load
+from ..laws.dynamics import Dynamics
 from flg_nb.reporting.arguments import (
     ANALYSING,
     EXPLAINING,
@@ -95,10 +99,31 @@ def _more(
             console.note(f"No distances. {error}")
     return more
 
+
+def _law(data: Any, result: xr.Dataset, options: dict[str, Any]) -> Dynamics:
+    noise = options.get("noise")
+    if not isinstance(noise, str | None):  # known variances
+        noise = "independent"
+    if noise is None and is_noisy(result):
+        try:
+            for recording in recordings(data):
+                check_counts(recording)
+            noise = "poisson"
+        except InputError:
+            noise = "independent"
+    names = [name for name in ("groups", "device", "random_state") if name in options]
+    return flg_nb.dynamics(data, noise=noise, **{name: options[name] for name in names})
+
 # %% ../../nbs/reporting/cli.ipynb #36fee0fd
-_AS_TEXT = {"budget": to_text, "nulls": nulls_text, "distances": distances_text}
-
-
+_AS_TEXT: dict[str, Callable[[xr.Dataset], str]] = {
+    "budget": to_text,
+    "nulls": nulls_text,
+    "distances": distances_text,
+    "law_score": partial(verdicts_text, "By what mechanism?"),
+    "fixed_points": partial(verdicts_text, "Fixed points"),
+    "law_budget": partial(verdicts_text, "The budget under that law"),
+}
+_LAW_FILES = ["law.npz", "law_score.nc", "fixed_points.nc", "law_budget.nc"]
 _FIRST = {"timescales": "How fast do the states move?", "signal_budget": "What moves the signal?"}
 
 
@@ -119,10 +144,13 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     inputs = [*files, options["metric"]] if "metric" in options else files
     asked = [name for name in ("budget", "nulls") if options.get(name)]
     beside = [f"{name}.nc" for name in [*asked, *_FIRST] + ["distances"] * compared]
+    beside += _LAW_FILES if options.get("dynamics") else []
     check_out(options["out"], [*REPORT_FILES, *beside], inputs)
     analysing: dict[str, Any] = {"confidence": 0.95} | those_of(
         ANALYSING | EXPLAINING | KEEPING, options
     )
+    if options.get("dynamics") and options.get("noise") == "calcium":
+        del analysing["noise"]  # only a law has a model of calcium
     if "metric" in analysing:
         analysing["metric"] = _metric(options["metric"])
     systems = [load(file, **those_of(READING, options)) for file in files]
@@ -137,7 +165,10 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         result = flg_nb.audit(data, **analysing)
     more = _more(data, result, analysing, asked, console)
     evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
+    if options.get("dynamics"):
+        evidence = replace(evidence, law=_law(data, result, options))
     first = _first(evidence) if options["command"] == "analyze" else {}
+    more |= evidence.of_law
     if out := options["out"]:
         title, notes = ", ".join(names), console.for_the_page
         write_report(out, evidence, first | more, title=title, notes=notes, inputs=inputs)

@@ -64,6 +64,8 @@ def _records(result: xr.Dataset, names: list[str] | None = None) -> list[dict[An
 _IN_JSON = {
     "distances": ["distance", "self_distance"],
     "timescales": ["timescale", "frequency", "verdict"],
+    "law_score": ["next_step", "held_out_units", "rank", "verdict"],
+    "fixed_points": ["fixed", "n_unstable", "modulus", "frequency", "time_constant"],
 }
 
 
@@ -111,7 +113,7 @@ def write_report(
     notes: Sequence[str],
     inputs: Sequence[str] = (),
 ) -> None:
-    """Write the result, its figure and its page, and each of `more` as `NAME.nc`."""
+    """Write the result, its figure and its page, each of `more` as `NAME.nc`, and one law."""
     from flg_nb.reporting.report import page_of, plot_summary
 
     result, page = evidence.result, page_of(evidence, title, notes)
@@ -124,4 +126,6 @@ def write_report(
     }
     for name, other in more.items():
         writers[f"{name}.nc"] = partial(other.to_netcdf, engine="h5netcdf")
+    if evidence.law is not None and "fixed_points" in more and not more["law_score"]["rank"].ndim:
+        writers["law.npz"] = evidence.law.save
     write_files(folder, writers, inputs)

@@ -20,6 +20,7 @@ from ..core.errors import InputError
 from ..data.recording import Trajectories
 from ..data.trajectories import trajectories
 from ..estimators.table import kind_of
+from ..laws.dynamics import Dynamics
 from .entries import cells, is_budget, is_noisy, settings_of
 
 # %% ../../nbs/reporting/evidence.ipynb #c068eb16
@@ -33,6 +34,7 @@ class Evidence:
     nulls: xr.Dataset | None = None
     distances: xr.Dataset | None = None
     given_timescales: xr.Dataset | None = None
+    law: Dynamics | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -76,7 +78,8 @@ class Evidence:
         options = self.options("normalize", "metric", "weights", "by", "groups", "random_state")
         if isinstance(options.get("weights"), list):
             raise InputError("Weights that were given for each pair hold at one lag only.")
-        noise = self.options("noise").get("noise") or "independent"
+        noise = self.options("noise").get("noise")
+        noise = "independent" if noise in (None, "calcium") else noise
         return explain(self.states(), noise=noise, lag=lag, confidence=confidence, **options)
 
     @cached_property
@@ -90,6 +93,19 @@ class Evidence:
             return self.through_noise("auto", self.settings.get("confidence"))
         except InputError:
             return None
+
+    @cached_property
+    def of_law(self) -> dict[str, xr.Dataset]:
+        """The law's score, its budget, and its fixed points if every system has a law."""
+        if self.law is None:
+            return {}
+        results, lag = {"law_score": self.law.score}, self.lag
+        if results["law_score"]["rank"].all():
+            results["fixed_points"] = self.law.fixed_points()
+        if self.signal_budget is not None:
+            lag = int(self.signal_budget["lag"].min())
+        confidence = self.settings.get("confidence")
+        return results | {"law_budget": explain(self.law, lag=lag, confidence=confidence)}
 
     def one_estimator(self, *, smooths: bool) -> xr.Dataset | None:
         """The result of its most trusted estimator, among the paper's or among the others."""

@@ -21,9 +21,10 @@ from ..core.errors import InputError, collect_warnings
 from ..core.words import listed, printable
 from ..data.recording import recordings
 from ..data.trajectories import trajectories
+from ..laws.dynamics import Dynamics
 from .budget_plots import plot_budget
 from .canvas import height, label_width, rows_of
-from .entries import check_result, is_budget, rounded, settings_of
+from .entries import check_result, is_budget, is_of_law, rounded, settings_of
 from .evidence import Evidence
 from .methods import TIMESCALE_METHODS, methods_paragraph
 from .plots import plot_audit, plot_comparison
@@ -32,6 +33,7 @@ from .questions.answer import Answer
 from .questions.differences import how_they_differ
 from .questions.how_far import how_far
 from .questions.how_fast import how_fast
+from .questions.mechanism import by_what_mechanism
 from .questions.rotation import do_they_rotate
 from .questions.the_paper import what_the_paper_says
 from .questions.what_moves_them import what_moves_them
@@ -155,6 +157,8 @@ def _check_evidence(evidence: Evidence) -> None:
     ]:
         if given is not None:
             check_result(given, name, source=source)
+    if not isinstance(evidence.law, Dynamics | None):
+        raise InputError("dynamics takes the law that flg.dynamics returns.")
     if evidence.data is None:
         return
     systems = evidence.data.values() if isinstance(evidence.data, dict) else [evidence.data]
@@ -170,7 +174,10 @@ def _check_evidence(evidence: Evidence) -> None:
 @collect_warnings(discard=True)  # the analysis itself has raised the same doubts
 def _answers(evidence: Evidence) -> list[Answer]:
     _check_evidence(evidence)
-    questions = [what_was_analysed, how_fast, what_moves_them, how_far, do_they_rotate]
+    questions = [what_was_analysed, how_fast, what_moves_them]
+    if evidence.law is not None:
+        questions.append(by_what_mechanism)
+    questions += [how_far, do_they_rotate]
     if evidence.result.sizes.get("system", 0) > 1 or evidence.distances is not None:
         questions.append(how_they_differ)
     return [question(evidence) for question in [*questions, what_the_paper_says]]
@@ -186,6 +193,7 @@ def to_html(
     nulls: xr.Dataset | None = None,
     distances: xr.Dataset | None = None,
     timescales: xr.Dataset | None = None,
+    dynamics: Dynamics | None = None,
 ) -> str:
     """One page that says how fast and how far the states move, and what moves them.
 
@@ -201,8 +209,11 @@ def to_html(
         signal's budget at `lag="auto"`. These take seconds.
     budget, nulls, distances, timescales
         Results of `explain`, `null_test`, `distances` and `timescales` for the same states.
+    dynamics
+        Their law, from `dynamics`. The page then shows its flow field, fixed points and budget.
     """
-    return page_of(Evidence(result, data, budget, nulls, distances, timescales), title, notes)
+    evidence = Evidence(result, data, budget, nulls, distances, timescales, dynamics)
+    return page_of(evidence, title, notes)
 
 
 def page_of(evidence: Evidence, title: str, notes: Sequence[str]) -> str:
@@ -210,10 +221,11 @@ def page_of(evidence: Evidence, title: str, notes: Sequence[str]) -> str:
     cells = sections(result, lambda cell, name, digits: rounded(cell, name))
     methods = [methods_paragraph(result)]
     answers = _answers(evidence)
-    for budget in (evidence.budget, evidence.signal_budget):
+    for budget in (evidence.budget, evidence.signal_budget, evidence.of_law.get("law_budget")):
         if budget is not None and budget is not result:
             parts = sections(budget, lambda cell, name, digits: rounded(cell, name))
-            at_lag = f"the budget at lag {listed(budget['lag'])}"
+            whose = "the law's" if is_of_law(budget) else "the"
+            at_lag = f"{whose} budget at lag {listed(budget['lag'])}"
             cells += [
                 (f"{name}: {at_lag}" if name else at_lag.capitalize(), part) for name, part in parts
             ]

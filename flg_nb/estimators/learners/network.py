@@ -145,10 +145,14 @@ def fit_regression(
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """Small tensors are no faster on more, and results then do not depend on the cores."""
+    """Small tensors are no faster on more, and results then do not depend on the cores.
+
+    Gradients are on inside, whatever mode the caller has set.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
     finally:
         torch.set_num_threads(threads)

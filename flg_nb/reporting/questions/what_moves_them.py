@@ -15,10 +15,11 @@ from ...analysis.budget_verdict import CHECK_TIMING
 from ...core.errors import InputError
 from ...core.words import listed
 from ...estimators.budget import SOURCES
+from ...estimators.nonlinearity import NONLINEAR
 from ...estimators.table import kind_of
 from ..budget_plots import SOURCE_COLORS, plot_budget
 from ..canvas import legend, rows_of, short
-from ..entries import caption, is_budget, is_noisy, settings_of
+from ..entries import caption, is_budget, is_noisy, is_of_law, settings_of
 from ..evidence import Evidence
 from .answer import Answer, across, percent
 from ..style import FLOOR, GREY
@@ -71,6 +72,10 @@ _BARS = (
 )
 
 
+def _model(budget: xr.Dataset) -> str:
+    return "fitted law of motion" if is_of_law(budget) else "linear model of the signal"
+
+
 def _at_floor(budget: xr.Dataset) -> list[str]:
     state = budget.sel(source="state")
     signal = 1 - budget["share"].sel(source="noise", drop=True)
@@ -111,12 +116,12 @@ def _of_signal(answer: Answer, evidence: Evidence, budget: xr.Dataset) -> None:
     answer.sentence = _sentence(budget, "signal_share", subject)
     answer.sentence += f" Measurement noise, which is left out, is {noise} of the observed motion."
     answer.rows_panel(partial(plot_budget, signal=True), budget, "share")
-    answer.caption = f"{_BARS} The shares are those of a linear model of the signal."
+    answer.caption = f"{_BARS} The shares are those of a {_model(budget)}."
     answer.notes += _at_floor(budget)
     answer.notes.append("That lag is half the timescale, or as near as the trials allow.")
     try:
         _draw_against_lag(answer, evidence, int(budget["lag"].min()))
-        answer.caption += " The curves are the same shares at other lags."
+        answer.caption += " The curves are a linear model's shares at other lags."
     except InputError as error:
         answer.notes.append(f"There is no budget against the lag. {error}")
 
@@ -130,6 +135,9 @@ def what_moves_them(evidence: Evidence) -> Answer:
     if any(CHECK_TIMING in verdict for verdict in verdicts):
         answer.notes.append(CHECK_TIMING)
     signal = evidence.signal_budget
+    of_signal = [] if signal is None else [str(text) for text in np.ravel(signal["verdict"])]
+    if any(NONLINEAR in verdict for verdict in verdicts + of_signal):
+        answer.notes.append(NONLINEAR)
     if signal is not None and signal["signal_share"].notnull().any():
         _of_signal(answer, evidence, signal)
         if whole is not None and whole is not signal and whole["share"].notnull().any():
@@ -147,7 +155,7 @@ def what_moves_them(evidence: Evidence) -> Answer:
     answer.sentence, answer.caption = _sentence(budget), _BARS
     answer.rows_panel(plot_budget, budget, "share")
     if budget["share"].sel(source="noise").max() > 0:
-        answer.caption += " Beside the noise, the shares are those of a linear model of the signal."
+        answer.caption += f" Beside the noise, the shares are those of a {_model(budget)}."
     else:
         answer.caption += " A better learner, or more data, may find more than is shown."
     answer.notes[:0] = _at_floor(budget)

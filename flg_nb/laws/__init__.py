@@ -1,0 +1,1 @@
+"""Laws of motion: fitted through noise, or learnt from clean states."""
