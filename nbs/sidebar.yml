@@ -10,6 +10,7 @@ website:
           - guide/what_moves_it.ipynb
           - guide/learners.ipynb
           - guide/neural_recordings.ipynb
+          - guide/law_of_motion.ipynb
           - guide/is_it_more_than.ipynb
           - guide/comparing_systems.ipynb
           - guide/language_model.ipynb
@@ -19,6 +20,7 @@ website:
           - guide/coverage_noise.ipynb
           - guide/benchmark.ipynb
           - guide/benchmark_peers.ipynb
+          - guide/benchmark_laws.ipynb
           - guide/benchmark_costs.ipynb
       - section: "Theory"
         contents:
@@ -54,6 +56,7 @@ website:
           - estimators/noise.ipynb
           - estimators/memory.ipynb
           - estimators/rhythms.ipynb
+          - laws/filter.ipynb
           - estimators/exact.ipynb
           - estimators/independence.ipynb
           - analysis/intervals.ipynb
@@ -84,6 +87,7 @@ website:
           - analysis/audit.ipynb
           - analysis/timescales.ipynb
           - analysis/explain.ipynb
+          - laws/dynamics.ipynb
           - analysis/compare.ipynb
           - analysis/distances.ipynb
           - reporting/distance_plots.ipynb

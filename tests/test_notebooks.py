@@ -27,10 +27,12 @@ MAY_BE_SLOW = {
     "nbs/figures/published_values.ipynb",
     "nbs/guide/benchmark.ipynb",
     "nbs/guide/benchmark_costs.ipynb",
+    "nbs/guide/benchmark_laws.ipynb",
     "nbs/guide/benchmark_peers.ipynb",
     "nbs/guide/coverage.ipynb",
     "nbs/guide/coverage_noise.ipynb",
     "nbs/guide/language_model.ipynb",
+    "nbs/guide/law_of_motion.ipynb",
     "nbs/guide/learners.ipynb",
 }
 # Imported once, by the process that each notebook's is forked from. Never flg_nb itself.

@@ -41,6 +41,9 @@ FLOWS = {
         lambda v, w: [v - v**3 / 3 - w + 0.5, 0.08 * (v + 0.7 - 0.8 * w)], 1.5, 0.05
     ),
     "Rössler": Flow(lambda x, y, z: [-y - z, x + 0.4 * y, 2 + z * (x - 4)], 0.5, 0.1, n_dims=3),
+    "Wilson–Cowan": Flow(
+        lambda e, i: [np.tanh(3 * e - 3 * i) - e, (np.tanh(2 * e) - i) / 2], 0.5, 0.08
+    ),
     "driven wells": Flow(_wells, 0.6, 0.12, push=0.4),
 }
 

@@ -43,7 +43,7 @@ def choose_rank(
         """Whether the rank at `index` is better than the one before it."""
         lower = loss(ladder[index - 1])
         gained, error = gain(loss(ladder[index]), lower, part)
-        return gained > max(2 * error, 0.03 * np.sum(constant - lower))
+        return gained > max(2 * error, 0.01 * np.sum(constant - lower))
 
     index = start = int(np.abs(np.subtract(ladder, guess)).argmin())
     while index + 1 < len(ladder) and worth_it(index + 1):
@@ -126,7 +126,7 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
     window = int(np.clip(4 * (automatic_lag(recording) or 1), 16, 32))
     fitted: dict[tuple[int, bool], StateSpace] = {}
 
-    with progress(steps * (5 if request.rank else 7), "fitting a law") as bar:
+    with progress(steps * (6 if request.rank else 8), "fitting a law") as bar:
         plan = Plan(window, np.random.default_rng(seed), bar.update)
 
         def model_of(rank: int, nonlinear: bool = True) -> StateSpace:
@@ -149,7 +149,8 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
         data.train(models["linear"], training, plan, steps // 2, rate=0.01)
         models["law"] = min(models.values(), key=lambda model: loss(model).sum())
         score = score_of(_errors(recording, data, models, held), part[test])
-        data.train(models["law"], np.arange(len(held)), plan, steps // 2, rate=0.005)
+        longer = replace(plan, window=2 * window)
+        data.train(models["law"], np.arange(len(held)), longer, 3 * steps // 2, rate=0.01)
 
     model = models["law"].cpu()
     origin, axes = principal_axes(model, data.by_row(model, smooth))

@@ -69,7 +69,7 @@ def _clear(errors: Errors, rival: str, part: Array) -> bool:
 def _verdict(score: xr.Dataset, errors: Errors, part: Array) -> list[str]:
     if not _clear(errors, "constant", part):
         return [NO_LAW]
-    law, linear, course = (f"{100 * value:.3g}%" for value in score["next_step"].values)
+    law, linear, course = (f"{value:z.1%}" for value in score["next_step"].values)
     lines = [
         f"On held-out data the law predicts {law} of the variance one step ahead. A linear law "
         f"predicts {linear}, and the mean time course {course}."
