@@ -16,7 +16,7 @@ import flg_nb as flg
 from flg_nb import reporting, theory
 from flg_nb.reporting.cli import main
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parent / "fixtures" / "law_format_1"
 QUICK = {"rank": 2, "steps": 30}
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.SmoothingWarning")
 
@@ -266,8 +266,8 @@ print(json.dumps([np.asarray(law.simulate(2, 3)).tolist() for law in laws]))
 
 @pytest.mark.parametrize("kind", ["clean", "poisson", "calcium"])
 def test_a_law_of_format_1_still_opens(kind):
-    law = flg.Dynamics.load(FIXTURES / f"law_v1_{kind}.npz")
-    then = json.loads((FIXTURES / "law_v1.json").read_text())[kind]
+    law = flg.Dynamics.load(FIXTURES / f"{kind}.npz")
+    then = json.loads((FIXTURES / "expected.json").read_text())[kind]
     np.testing.assert_allclose(law.step([0.5, -0.5], [1.0]), then["step"], atol=1e-6)
     np.testing.assert_allclose(np.asarray(law.signal)[1, 5], then["signal"], atol=1e-3)
     np.testing.assert_allclose(law.score.next_step, then["next_step"])

@@ -272,7 +272,7 @@ def dynamics(
     device: Any = None,
     random_state: int = 0,
 ) -> Dynamics:
-    """By what mechanism do the states move? Fit their law of motion, in about a minute.
+    """By what mechanism do the states move? Fit their law of motion, in one to four minutes.
 
     Parameters
     ----------

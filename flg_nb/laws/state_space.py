@@ -52,7 +52,7 @@ class StateSpace(torch.nn.Module):
             return after
         hidden = silu(both @ self.layers[0] + self.biases[0])
         hidden = silu(hidden @ self.layers[1] + self.biases[1])
-        return after + hidden @ self.layers[2] * 0.3
+        return after + hidden @ self.layers[2] * 0.3  # so that the network learns more slowly
 
     def kick_root(self) -> Tensor:
         """A square root of the process noise's covariance."""

@@ -198,7 +198,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (analyze, compare):
         text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"
         command.add_argument("--budget", action="store_true", help=text)
-    text = "fit the law of motion, in a minute or two; --noise may then be calcium"
+    text = "fit the law of motion, in a few minutes; --noise may then be calcium"
     analyze.add_argument("--dynamics", action="store_true", help=text)
     _add_flags(analyze, "keeping more in result.nc", KEEPING)
     text = "do not check the ordering under other settings, which takes most of the time"
