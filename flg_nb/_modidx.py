@@ -2103,6 +2103,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                           'flg_nb.laws.observations.Gaussian.variance': ( 'laws/observations.html#gaussian.variance',
                                                                                           'flg_nb/laws/observations.py')},
             'flg_nb.laws.score': { 'flg_nb.laws.score._clear': ('laws/score.html#_clear', 'flg_nb/laws/score.py'),
+                                   'flg_nb.laws.score._share_removed': ('laws/score.html#_share_removed', 'flg_nb/laws/score.py'),
                                    'flg_nb.laws.score._verdict': ('laws/score.html#_verdict', 'flg_nb/laws/score.py'),
                                    'flg_nb.laws.score.gain': ('laws/score.html#gain', 'flg_nb/laws/score.py'),
                                    'flg_nb.laws.score.mean_time_course': ('laws/score.html#mean_time_course', 'flg_nb/laws/score.py'),

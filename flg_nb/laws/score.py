@@ -61,9 +61,15 @@ _TASKS = {
 Errors = Mapping[str, Array]  # of each held-out row, for each of MODELS and for "constant"
 
 
+def _share_removed(errors: Array, rival: Array, part: Array) -> tuple[float, float]:
+    """The share of a rival's summed errors that is removed, and the standard error of that."""
+    left = ratio(errors.sum(), rival.sum())
+    return 1 - left, ratio(gain(errors, left * rival, part)[1], rival.sum())
+
+
 def _clear(errors: Errors, rival: str, part: Array) -> bool:
-    lower, error = gain(errors["law"], errors[rival], part)
-    return lower > 2.5 * error
+    share, error = _share_removed(errors["law"], errors[rival], part)
+    return share > 2.5 * error
 
 
 def _verdict(score: xr.Dataset, errors: Errors, part: Array) -> list[str]:
@@ -96,11 +102,8 @@ def score_of(tasks: Mapping[str, Errors], part: Array) -> xr.Dataset:
     for name, meaning in _TASKS.items():
         value, error = np.full((2, len(MODELS)), np.nan)
         if errors := tasks.get(name):
-            total = errors["constant"].sum()
-            value = np.array([1 - ratio(errors[model].sum(), total) for model in MODELS])
-            expected = [(1 - share) * errors["constant"] for share in value]
-            each = zip(MODELS, expected, strict=True)
-            error = ratio([gain(errors[model], rival, part)[1] for model, rival in each], total)
+            each = [_share_removed(errors[model], errors["constant"], part) for model in MODELS]
+            value, error = np.transpose(each)
         score[name] = ("model", value, {"long_name": meaning})
         score[f"{name}_low"] = ("model", value - t * error, {"long_name": "its lower limit"})
         score[f"{name}_high"] = ("model", value + t * error, {"long_name": "its upper limit"})
