@@ -143,9 +143,9 @@ def find_directions(states: Store, known: Array | None = None) -> Directions:
     values = np.sum(leading / size * (inner @ (leading / size)), axis=0)
     squared_gain, noise = _gain_and_noise(values, len(inner), n_states)
 
-    # Independent noise gives the units' sum a variance. An average reference takes that away, so
-    # the residual, where noise is measured, has less of it than the scores do.
-    lost = 0 if known is not None else np.clip(1 - inner.sum() / private.sum(), 0, 1)
+    # Independent noise gives the units' sum a variance. An average reference takes all of it away,
+    # so the residual, where noise is measured, has less of it than the scores do.
+    lost = known is None and inner.sum() < 0.01 * private.sum()
     vectors, scale = np.zeros((n_units, len(values))), np.ones(n_units)
     vectors[used], scale[used] = leading, private
     to_residuals, from_residuals = _residual_maps(vectors, scale, n_states)

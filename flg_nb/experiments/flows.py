@@ -87,11 +87,11 @@ def sample(name: str, n_trials: int = 200, n_units: int = 60, seed: int = 0) -> 
     scale = 0.3 / np.exp(hidden @ loadings).mean(axis=(0, 1))
     rates = scale * np.exp(hidden @ loadings)
 
-    source = rng.choice(hidden[:, :-1].reshape(-1, flow.n_dims), 2000)
-    kicked = follow(flow, source) + flow.noise * rng.normal(size=(32, *source.shape))
+    source = hidden[:, :-1].reshape(-1, flow.n_dims)[:10_000]
+    kicked = follow(flow, source) + flow.noise * rng.normal(size=(16, *source.shape))
     one_input, any_input = (
-        scale * np.exp((kicked + rng.normal(size=(count, 2000, 1)) * along) @ loadings)
-        for count in (1, 32)
+        scale * np.exp((kicked + rng.normal(size=(count, len(source), 1)) * along) @ loadings)
+        for count in (1, 16)
     )
     energy = np.mean((any_input - scale * np.exp(source @ loadings)) ** 2)
     given_state, given_both = (ends.var(axis=0, ddof=1).mean() for ends in (any_input, one_input))

@@ -28,7 +28,7 @@ from .learnt import LearntLaw
 from .score import NO_LAW
 
 # %% ../../nbs/laws/budget.ipynb #b39a01bc
-_RUNS, _MOST_PAIRS = 16, 3000
+_RUNS, _MOST_PAIRS = 16, 10_000
 
 
 class _Outcomes(NamedTuple):

@@ -133,7 +133,7 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
             if (rank, nonlinear) not in fitted:
                 model = StateSpace(noise, n_units, inputs.shape[1], rank, nonlinear).float()
                 fitted[rank, nonlinear] = start_from(model, guess, plan.rng).to(request.device)
-                data.train(model, training, plan, steps, rate=0.03)
+                data.train(model, training, replace(plan, window=16), steps, rate=0.03)
             return fitted[rank, nonlinear]
 
         def loss(model: StateSpace) -> Array:
