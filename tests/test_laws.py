@@ -193,7 +193,9 @@ def test_the_budget_of_a_clean_law_agrees_with_held_out_prediction(driven):
 
 
 def test_each_system_gets_its_own_law():
-    systems = {name: theory.rotation(2, angle=a).sample(30, 30) for name, a in [("a", 0.2), ("b", 1)]}
+    systems = {
+        name: theory.rotation(2, angle=a).sample(30, 30) for name, a in [("a", 0.2), ("b", 1)]
+    }
     law = flg.dynamics(systems, steps=20)
     found = 2 * np.pi * law.fixed_points().frequency.isel(point=0, mode=0)
     np.testing.assert_allclose(found.sel(system=["a", "b"]), [0.2, 1], atol=0.05)

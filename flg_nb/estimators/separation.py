@@ -181,9 +181,11 @@ def _mention_fresh(found: Separation, units: Array) -> None:
     if fresh.sum() > 0.02 * found.step_noise().sum():
         order = np.argsort(-fresh)
         count = int(np.searchsorted(fresh[order].cumsum(), 0.8 * fresh.sum())) + 1
-        who = f"Units {listed(units[np.sort(order[:count])])}" if count <= 12 else "Many units"
+        names = listed(units[np.sort(order[:count])])
+        who = {1: f"Unit {names} has"}.get(count, f"Units {names} have")
+        who = who if count <= 12 else "Many units have"
         message = (
-            f"{who} have a shared part that is gone in one step, as duplicate spikes or a common "
+            f"{who} a shared part that is gone in one step, as duplicate spikes or a common "
             "reference give. It counts as noise. A signal that is faster than the bins would look "
             "the same, so the intervals reach that reading too."
         )

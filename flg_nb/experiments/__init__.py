@@ -5,6 +5,7 @@ from .controlled import affine, calibration, stability
 from .counting import agreement
 from .example_spikes import example_spikes
 from .flip_flop import FlipFlop
+from .flows import example_flow
 from .measure import branched_states, recorded_states, tabulate
 from .protocol import example_networks, shipped_networks
 from .published import EXPERIMENTS, published_values
@@ -28,6 +29,7 @@ __all__ = [
     "beside_published",
     "branched_states",
     "calibration",
+    "example_flow",
     "example_networks",
     "example_spikes",
     "published_values",

@@ -198,7 +198,7 @@ class Dynamics:
             starts = _points(law, start).reshape(-1, law.rank)
         given = list(np.shape(inputs)[:-1])
         if isinstance(inputs, Mapping):
-            given = list(max(map(np.shape, inputs.values()), key=len, default=()))
+            given = list(np.shape(max(inputs.values(), key=np.ndim, default=0)))
         trials = given[0] if len(given) == 2 and given[0] > 1 else len(starts)
         steps = given[-1] if given else recording.n_steps
         n_trials = check_count("n_trials", trials if n_trials is None else n_trials)

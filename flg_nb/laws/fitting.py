@@ -34,7 +34,12 @@ _LADDER = [1, 2, 3, 4, 6, 8, 12, 16]
 
 
 def choose_rank(
-    loss: Callable[[int], Array], constant: Array, part: Array, guess: int, most: int
+    loss: Callable[[int], Array],
+    train_on: Callable[[int], None],
+    constant: Array,
+    part: Array,
+    guess: int,
+    most: int,
 ) -> int:
     """`loss` gives each held-out row's negative log-likelihood, and `constant` that of no law."""
     ladder = [rank for rank in _LADDER if rank <= most]
@@ -42,8 +47,12 @@ def choose_rank(
     def worth_it(index: int) -> bool:
         """Whether the rank at `index` is better than the one before it."""
         lower = loss(ladder[index - 1])
+        least = 0.01 * np.sum(constant - lower)
         gained, error = gain(loss(ladder[index]), lower, part)
-        return gained > max(2 * error, 0.01 * np.sum(constant - lower))
+        if gained < -least:
+            train_on(ladder[index])
+            gained, error = gain(loss(ladder[index]), lower, part)
+        return gained > max(2 * error, least)
 
     index = start = int(np.abs(np.subtract(ladder, guess)).argmin())
     while index + 1 < len(ladder) and worth_it(index + 1):
@@ -139,11 +148,16 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
         def loss(model: StateSpace) -> Array:
             return -data.by_row(model, lambda run: run.bound, test).astype(float)
 
+        def train_on(rank: int) -> None:
+            data.train(model_of(rank), training, plan, steps, rate=0.01)
+
         rank = request.rank
         if rank is None:
             left = data.values[test] - guess.decay * data.values[test - 1]
             constant, most = _constant_loss(left, noise), max(1, n_units // 2)
-            rank = choose_rank(lambda r: loss(model_of(r)), constant, part[test], guess.rank, most)
+            rank = choose_rank(
+                lambda r: loss(model_of(r)), train_on, constant, part[test], guess.rank, most
+            )
         models = {"law": model_of(rank), "linear": model_of(rank, nonlinear=False)}
         data.train(models["law"], training, plan, 2 * steps, rate=0.02)
         data.train(models["linear"], training, plan, steps // 2, rate=0.01)
