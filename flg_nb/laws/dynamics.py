@@ -248,7 +248,7 @@ class Dynamics:
         ranks = listed([law.rank for law in self._laws.values.flat])
         return f"<Dynamics {extra}rank: {ranks}, noise: {self._settings['noise']}>"
 
-
+# %% ../../nbs/laws/dynamics.ipynb #7cab36c2
 def laws_of(dynamics: Dynamics) -> list["Law"]:
     """The laws one by one, last dimension fastest."""
     return list(dynamics._laws.values.flat)

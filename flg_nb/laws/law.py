@@ -33,7 +33,7 @@ class Request:
     device: Any = None
     random_state: int = 0
 
-
+# %% ../../nbs/laws/law.ipynb #db08f02d
 class Law:
     """The law of motion of one system."""
 
@@ -117,7 +117,7 @@ class Law:
     def input_names(self) -> tuple[str, ...]:
         return self.recording.inputs.names if self.recording.inputs else ()
 
-
+# %% ../../nbs/laws/law.ipynb #007c6f05
 def inputs_of(recording: Recording, names: tuple[str, ...]) -> Array:
     """A column for each of a law's input names. A category that is absent here reads as 0."""
     if not names:

@@ -70,7 +70,7 @@ def _triangular(raw: Tensor) -> Tensor:
     eye = torch.eye(len(raw)).to(raw)
     return raw.diagonal().exp()[:, None] * (raw.tril(-1) + eye)
 
-
+# %% ../../nbs/laws/state_space.ipynb #683c2ac2
 def fit(
     model: StateSpace,
     draw: Callable[[], Batch],
