@@ -17,7 +17,8 @@ from ..analysis.timescales import timescales
 from ..models.branch import branch
 from ..models.differentiable import differentiable
 from ..core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
-from ..laws.dynamics import Dynamics, dynamics
+from ..laws.dynamics import Dynamics
+from ..laws.making import dynamics
 from ..io.inspect import inspect
 from ..io.load import load
 from ..data.prepare import prepare

@@ -30,9 +30,15 @@ from ..core.sending import run_on
 from ..core.threads import one_blas_thread
 from ..core.types import Array
 from ..data.filtering import POSTERIOR_NOTICE, is_posterior_mean
-from ..data.labels import factorize
 from ..data.normalize import fit_normalization
-from ..data.pairs import PairSet, count_left_out, metric_root, pair_rows, source_weights
+from flg_nb.data.pairs import (
+    PairSet,
+    count_left_out,
+    label_groups,
+    metric_root,
+    pair_rows,
+    source_weights,
+)
 from flg_nb.data.recording import (
     STRETCH,
     Recording,
@@ -63,23 +69,6 @@ def _cell(pairs: PairSet, compute: Compute) -> xr.Dataset:
     return result
 
 
-def _groups(pairs: PairSet, by: list[str]) -> tuple[xr.DataArray, dict[int, Array]]:
-    """A number for each combination of labels, on the dimensions `by`, and the pairs of each."""
-    codes, levels = [], {}
-    for name in by:
-        code, levels[name] = factorize(pairs.recording.label(name)[pairs.source])
-        codes.append(code)
-    labelled = np.flatnonzero(np.min(codes, axis=0) >= 0)
-    if not len(labelled):
-        raise InputError(f"No pair's source has a label for {' and '.join(by)}.")
-    shape = [len(values) for values in levels.values()]
-    numbers = np.ravel_multi_index([code[labelled] for code in codes], shape)
-    order = np.argsort(numbers, kind="stable")
-    found, starts = np.unique(numbers[order], return_index=True)
-    members = dict(zip(found, np.split(labelled[order], starts[1:]), strict=True))
-    return xr.DataArray(np.arange(np.prod(shape)).reshape(shape), levels, by), members
-
-
 def _on_grid(cells: dict[int, xr.Dataset], grid: xr.DataArray) -> xr.Dataset:
     """Put each cell at its number in `grid`. Values on `pair` stay in one list."""
     used = {name for cell in cells.values() for name in cell.variables}
@@ -108,7 +97,7 @@ class _Job:
         """The result, and the number of pairs that have no group."""
         if not self.by:
             return _cell(self.pairs, self.compute), 0
-        grid, members = _groups(self.pairs, self.by)
+        grid, members = label_groups(self.pairs, self.by)
         cells = {}
         for number, rows in members.items():
             if self.pairs.rho[rows].any():
@@ -225,7 +214,7 @@ class Cells:
             if not self._by:
                 yield labels, pairs
                 continue
-            numbers, members = _groups(pairs, self._by)
+            numbers, members = label_groups(pairs, self._by)
             groups = list(product(*(numbers[name].values for name in self._by)))
             for number, rows in members.items():
                 if pairs.rho[rows].any():

@@ -21,6 +21,7 @@ from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
 from ..core.checks import as_list, check_positive, entry_point
 from ..core.errors import DataWarning, InputError, about, collect_warnings, relay, warn
+from ..core.words import listed
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
 from ..estimators.latent import MUCH_NOISE
@@ -120,12 +121,22 @@ def _findings(cell: xr.Dataset, signal: xr.Dataset) -> Iterator[str]:
             yield f"signal {finding}" if noisy else finding
 
 
-def _verdicts(table: xr.Dataset, signal: xr.Dataset) -> xr.DataArray:
+def _on_pooling(systems: dict[str, Trajectories]) -> list[str]:
+    """Whole-number keys are taken for seeds, although a user may have meant checkpoints."""
+    grids = [grid_of(one) for one in systems.values()]
+    seeds = [
+        seed for grid in grids if grid.sizes.get("seed", 1) > 1 for seed in grid["seed"].values
+    ]
+    advice = 'If they are checkpoints, keep them apart with trajectories(runs, along="epoch").'
+    return [f"Runs {listed(seeds)} were pooled as seeds. {advice}"] if seeds else []
+
+
+def _verdicts(table: xr.Dataset, signal: xr.Dataset, notes: list[str]) -> xr.DataArray:
     like = table["transport"].isel(system=0, drop=True).reset_coords(drop=True)
     texts = []
     for index in np.ndindex(like.shape):
         at = dict(zip(like.dims, index, strict=True))
-        texts.append("\n".join(_findings(table.isel(at), signal.isel(at))))
+        texts.append("\n".join([*_findings(table.isel(at), signal.isel(at)), *notes]))
     return like.copy(data=np.reshape(texts, like.shape))
 
 # %% ../../nbs/analysis/compare.ipynb #5dfd6ff7
@@ -133,12 +144,15 @@ def named_systems(data: Any, dt: float | None, caller: str) -> dict[str, Traject
     """The systems of a dictionary, or along a dimension `system`. Errors name the `caller`."""
     if not isinstance(data, Mapping):
         whole = trajectories(data) if isinstance(data, Trajectories | xr.DataArray) else None
-        if whole is None or "system" not in grid_of(whole).dims:
+        dims = [] if whole is None else [dim for dim in grid_of(whole).dims if dim != "seed"]
+        if whole is None or not ("system" in dims or len(dims) == 1):
             raise InputError(
-                f"{caller} takes a dictionary of systems, or data with a dimension 'system'."
+                f"{caller} takes a dictionary of systems, or data with a dimension 'system' or "
+                "with just one besides 'seed'."
             )
-        names = grid_of(whole)["system"].values.tolist()
-        data = {name: Trajectories(grid_of(whole).sel(system=name, drop=True)) for name in names}
+        grid, dim = grid_of(whole), "system" if "system" in dims else dims[0]
+        names = grid[dim].values.tolist()
+        data = {name: Trajectories(grid.sel({dim: name}, drop=True)) for name in names}
     systems = {}
     for name, value in data.items():
         with about(f"System {name!r}"):
@@ -220,7 +234,8 @@ def compare(
     """Do these systems differ, where, and can it be believed?
 
     `data` is a dictionary of systems, of any widths. Each is one run, a dictionary of seeds, or
-    data with a dimension `seed`. The options are those of `geometry`, except that the default
+    data with a dimension `seed`; seeds are pooled. Data with one other extra dimension, such as
+    `epoch`, are compared along it. The options are those of `geometry`, except that the default
     estimator is `"crossfit"`. `robustness=False` skips the variants, which take most of the time.
 
     Returns
@@ -273,4 +288,4 @@ def compare(
             table[f"signal_{name}{end}"] = signal[name + end].variable
     if robustness and len(systems) > 1:
         table = table.assign(run_variants(systems, options, table).data_vars)
-    return tidy(table.assign(verdict=_verdicts(table, signal)), _NAMES)
+    return tidy(table.assign(verdict=_verdicts(table, signal, _on_pooling(systems))), _NAMES)

@@ -15,6 +15,7 @@ import xarray as xr
 
 from .compare import named_systems
 from .fingerprint import as_points, fingerprint, persistent_scores
+from .law_fingerprint import law_fingerprints, named_laws
 from .results import along, attributes, refuse_clashes, tidy
 from ..core.checks import as_list, check_count, entry_point
 from ..core.errors import DataWarning, InputError, SupportWarning, about, warn
@@ -64,15 +65,17 @@ def _cells(parts: list[_Part], by: list[str]) -> tuple[dict[str, list[Any]], lis
     return levels, cells
 
 # %% ../../nbs/analysis/distances.ipynb #595ab3a7
+_LAGS = (1, 2, 4, 8, 16)
+
+
 def _n_pairs(part: _Part, lag: int) -> int:
     return len(match_rows(part.recording.position[part.rows], lag)[0]) if len(part.rows) else 0
 
 
 def _default_lags(parts: list[_Part]) -> list[int]:
-    lags = (1, 2, 4, 8, 16)
-    counts = np.array([[_n_pairs(part, lag) for lag in lags] for part in parts])
+    counts = np.array([[_n_pairs(part, lag) for lag in _LAGS] for part in parts])
     enough = np.all(4 * counts >= counts[:, :1], axis=0)
-    return np.compress(enough, lags).tolist()
+    return np.compress(enough, _LAGS).tolist()
 
 
 def _first_half(part: _Part, groups: str | None, random_state: int) -> Array:
@@ -177,8 +180,8 @@ def _whole_parts(grid: xr.DataArray, lags: list[int]) -> list[list[_Part]]:
     return cells
 
 
-def _warn_of_steps(systems: Trajectories) -> None:
-    steps = [recording.dt or 1.0 for recording in recordings(systems)]
+def _warn_of_steps(systems: list[Recording]) -> None:
+    steps = [recording.dt or 1.0 for recording in systems]
     if np.ptp(steps) > 1e-6 * max(steps):
         message = (
             f"dt runs from {min(steps):g} to {max(steps):g}, but distances compare step with step, "
@@ -187,6 +190,27 @@ def _warn_of_steps(systems: Trajectories) -> None:
         warn("steps", message, DataWarning)
 
 # %% ../../nbs/analysis/distances.ipynb #1c8ab82b
+def _of_laws(laws: dict[str, Any], lags: list[int]) -> xr.Dataset:
+    _warn_of_steps([law.recording for law in laws.values()])
+    wholes, own = {}, []
+    for name, law in laws.items():
+        with about(f"System {name!r}"):
+            whole, *halves = law_fingerprints(law, lags)
+            if whole is None:
+                warn("unfitted", "No fixed or slow point was found to compare.", SupportWarning)
+                continue
+        found = [half for half in halves if half is not None]
+        wholes[name] = whole
+        own.append(np.linalg.norm(np.diff(as_points(found), axis=0)) if len(found) == 2 else np.nan)
+    if not wholes:
+        raise InputError("None of these laws has a fixed or slow point. Compare their states.")
+    result = _matrix_and_map(list(wholes), list(wholes.values()))
+    result = result.assign(self_distance=("system", own))
+    result = result.reindex(system=list(laws), system_=list(laws))
+    result.attrs = attributes({"lag": lags, "of": "laws"})
+    return tidy(result, _NAMES | {"n_dimensions": "modes that were compared"})
+
+# %% ../../nbs/analysis/distances.ipynb #9cfe2047
 @entry_point
 def distances(
     systems: Any,
@@ -199,7 +223,8 @@ def distances(
 ) -> xr.Dataset:
     """How unlike each two systems move, whatever their units, widths and trials.
 
-    `systems` is as in `compare`; each seed becomes a system `name/seed`. The lags in `lag` are
+    `systems` is as in `compare`; each seed becomes a system `name/seed`. Laws from `dynamics`, or a
+    dictionary of them, are compared by their own dynamics, with the inputs at 0. The lags in `lag` are
     pooled into one distance; by default they are 1, 2, 4, 8 and 16, as far as the trials allow.
     `by` compares the states of each label apart. `groups` names a label whose trials stay in the
     same half, and `random_state` draws the halves. Every direction that carries over counts alike,
@@ -215,10 +240,14 @@ def distances(
     check_count("random_state", random_state, 0)
     lags = [] if lag is None else [check_count("lag", one) for one in as_list("lag", lag)[0]]
     labels = [] if by is None else as_list("by", by)[0]
+    if laws := named_laws(systems):
+        if labels or dt is not None or groups is not None:
+            raise InputError("Laws are compared whole, so leave out by, dt and groups.")
+        return _of_laws(laws, lags or list(_LAGS))
     stacked = _on_one_grid(systems, dt)
     extra = grid_of(stacked).isel(system=0, drop=True)
     refuse_clashes({*labels, *extra.dims}, {"system", "system_", "axis", *_NAMES})
-    _warn_of_steps(stacked)
+    _warn_of_steps(recordings(stacked))
     split = [_cells(parts, labels) for parts in _whole_parts(grid_of(stacked), lags or [1])]
     lags = lags or _default_lags([part for _, cells in split for cell in cells for part in cell])
     results = []

@@ -70,7 +70,8 @@ def explain(
     Parameters
     ----------
     data
-        States, or a law from `dynamics`. A law gives the budget of nonlinear dynamics under noise.
+        States, or a law from `dynamics`. A fitted law gives the budget of nonlinear dynamics under
+        noise, and a network's own gives its exact budget.
     inputs
         As in `trajectories`: the input at step t is the one that led to state t. By default those
         that the data carry; `[]` uses none.
@@ -139,8 +140,8 @@ def explain(
         "random_state": random_state,
     }
     if laws:
-        ranks = [law.rank for law in laws]
-        settings |= {"noise": getattr(laws[0], "noise", None), "law": {"rank": ranks}}
+        about_law = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
+        settings |= {"noise": getattr(laws[0], "noise", None), "law": about_law}
     return cells.run(computes, client=client, settings=settings, names=_NAMES)
 
 # %% ../../nbs/analysis/explain.ipynb #55dca7c9
@@ -154,8 +155,11 @@ def _model_of(recording: Recording, options: Options, normalize: Any, denoise: b
 
 
 def _under(law: Any, confidence: float | None, random_state: int) -> Model:
-    from flg_nb.laws.budget import UnderLaw  # it imports torch
+    from flg_nb.laws.budget import UnderLaw  # these import torch
+    from flg_nb.laws.network_budget import UnderNetwork
 
+    if law.exact:
+        return UnderNetwork(law, random_state)
     return UnderLaw(law, intervals=confidence is not None, random_state=random_state)
 
 

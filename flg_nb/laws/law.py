@@ -41,6 +41,16 @@ class Law:
     score: xr.Dataset
     rank: int  # of its coordinates; 0 if the data gave no law
     filters: ClassVar[bool] = False  # whether its states are hidden behind noisy units
+    exact: ClassVar[bool] = False  # whether it is known, and so holds away from the data too
+    like = torch.empty(0, dtype=torch.float64)  # in the precision and on the device of its step
+
+    @property
+    def notes(self) -> list[str]:
+        """What a verdict must say about `step`."""
+        return []
+
+    def verify(self) -> None:
+        """Refuse to answer if the law is no longer the one that was made."""
 
     def step(self, states: Tensor, inputs: Tensor) -> Tensor:
         """The mean next states. Tensors have the coordinates, or the inputs, on their last axis."""
@@ -49,6 +59,10 @@ class Law:
     def kicks(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
         """Draws of the process noise, of this shape and then the coordinates."""
         raise NotImplementedError
+
+    def draw(self, states: Tensor, inputs: Tensor, generator: torch.Generator) -> Tensor:
+        """The next states, with process noise."""
+        return self.step(states, inputs) + self.kicks(states.shape[:-1], generator)
 
     def activity(self, states: Tensor) -> Tensor:
         """The recorded units' mean values in these states."""
@@ -88,8 +102,10 @@ class Law:
         """States (trial, time, coordinate). With no seed there is no process noise."""
         states, generator = [as_tensor(starts)], torch.Generator().manual_seed(seed or 0)
         for now in as_tensor(inputs).unbind(dim=1)[1:]:
-            kicks = 0 if seed is None else self.kicks((len(starts),), generator)
-            states.append(self.step(states[-1], now) + kicks)
+            if seed is None:
+                states.append(self.step(states[-1], now))
+            else:
+                states.append(self.draw(states[-1], now, generator))
         return torch.stack(states, dim=1).numpy()
 
     def matching(self, other: Recording) -> Recording:
@@ -116,6 +132,11 @@ class Law:
     @property
     def input_names(self) -> tuple[str, ...]:
         return self.recording.inputs.names if self.recording.inputs else ()
+
+    @cached_property
+    def inputs(self) -> Array:
+        """What was read on the way to each row of the recording."""
+        return inputs_of(self.recording, self.input_names)
 
 # %% ../../nbs/laws/law.ipynb #007c6f05
 def inputs_of(recording: Recording, names: tuple[str, ...]) -> Array:

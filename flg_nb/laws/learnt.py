@@ -22,6 +22,7 @@ from ..core.types import Array
 from ..data.covariance import live_axes
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
+from ..estimators.learners.linear import ridge_matrix
 from ..estimators.learners.network import Gated, Regression, fit_regression, one_torch_thread
 from .law import Law, Request, as_tensor, halves, inputs_of
 from .score import NO_LAW, mean_time_course, score_of, split
@@ -36,16 +37,61 @@ def _examples(recording: Recording) -> tuple[Array, Array, Array]:
     return source, np.hstack([x, inputs[successor]]), y - x
 
 
+def _narrow_axes(x: Array, dx: Array, training: Array, aside: Array) -> tuple[Array, float] | None:
+    """The best number of leading components, and the others' decay; None if all are best."""
+    n_units = dx.shape[1]
+    x, dx = x - x[training].mean(axis=0), dx - dx[training].mean(axis=0)
+    axes = np.linalg.eigh(x[training, :n_units].T @ x[training, :n_units])[1][:, ::-1]
+    scores, steps, tried = x[:, :n_units] @ axes, dx @ axes, {}
+    for count in [*(2**power for power in range(1, 7) if 2**power <= n_units / 4), n_units]:
+        rest, moved = scores[:, count:], steps[:, count:]
+        square = np.sum(rest[training] ** 2)
+        decay = np.sum(rest[training] * moved[training]) / square if square else 0.0
+        read = np.hstack([scores[:, :count], x[:, n_units:]])
+        matrix = ridge_matrix(read[training], steps[training, :count], 1e-6 * np.mean(x**2))
+        error = np.sum((steps[aside, :count] - read[aside] @ matrix) ** 2)
+        tried[error + np.sum((moved[aside] - decay * rest[aside]) ** 2)] = count, decay
+    count, decay = tried[min(tried)]
+    return None if count == n_units else (axes[:, :count], decay)
+
+
+def _narrow(x: Array, dx: Array, axes: Array, decay: float, fit: Any) -> Regression:
+    """A regression within `axes`, written as one on all the units."""
+    from scipy.linalg import block_diag
+
+    reader = block_diag(axes, np.eye(x.shape[1] - len(axes)))
+    centre = x.mean(axis=0)
+    inner = fit((x - centre) @ reader, dx @ axes)
+    mean, reader = centre + reader @ inner.mean, reader / inner.size
+    outside = np.eye(len(axes)) - axes @ axes.T
+    matrix = reader @ inner.matrix @ axes.T + decay * np.eye(len(mean), len(axes)) @ outside
+    network, into = inner.network, torch.tensor(reader).float()
+    network.into[0].data = into @ network.into[0].data
+    network.ends[0].data = into @ network.ends[0].data
+    network.ends[1].data = network.ends[1].data @ torch.tensor(axes.T.copy()).float()
+    mean_step = axes @ inner.mean_step + dx.mean(axis=0) @ outside
+    return Regression(mean, np.ones(len(mean)), mean_step, matrix, inner.scale, network)
+
+# %% ../../nbs/laws/learnt.ipynb #7ba4e25a
 def _regression(x: Array, dx: Array, rows: Array, seed: Any, **options: Any) -> Regression:
     """The last eighth of `rows` says when to stop. Inputs are put on the scale of the states."""
-    n_units, sizes = dx.shape[1], x[rows].std(axis=0)
+    x, dx = x[rows], dx[rows]
+    n_units, sizes = dx.shape[1], x.std(axis=0)
     factor = np.where(sizes > 0, sizes, 1) / (np.sqrt(np.mean(sizes[:n_units] ** 2)) or 1)
     factor[:n_units] = 1
-    training, aside = np.split(rows, [len(rows) * 7 // 8])
-    rng = np.random.default_rng(seed)
-    fitted = fit_regression(x / factor, dx, (training, aside), rng=rng, **options)
-    fitted.network.cpu()
-    return fitted._replace(mean=fitted.mean * factor, size=fitted.size * factor)
+    x, (training, aside) = x / factor, np.split(np.arange(len(x)), [len(x) * 7 // 8])
+
+    def fit(x: Array, dx: Array) -> Regression:
+        rng = np.random.default_rng(seed)
+        fitted = fit_regression(x, dx, (training, aside), rng=rng, **options)
+        fitted.network.cpu()
+        return fitted
+
+    rivals = [fit(x, dx)]
+    if narrow := _narrow_axes(x, dx, training, aside):
+        rivals.append(_narrow(x, dx, *narrow, fit))
+    best = min(rivals, key=lambda one: np.sum((one.predict(x[aside]) - dx[aside]) ** 2))
+    return best._replace(mean=best.mean * factor, size=best.size * factor)
 
 # %% ../../nbs/laws/learnt.ipynb #8ea20b72
 _STORED = ["kick_root", "part", "held", "settings"]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['State', 'Step', 'Place', 'ONLY', 'unroll', 'run_layers', 'first_states', 'owner', 'chosen_output', 'as_step',
-           'borrowed']
+           'seeded', 'borrowed']
 
 # %% ../../nbs/models/record_steps.ipynb #e946144b
 import sys
@@ -136,14 +136,15 @@ def as_step(
     several = isinstance(initial, tuple | list) and not all(map(np.isscalar, initial))
     parts = initial if several else [initial]
     parts = [torch.as_tensor(part).to(inputs.device, dtype) for part in parts]
-    if not all(part.ndim and part.shape[:-1] in [(), (1,), (len(inputs),)] for part in parts):
-        raise InputError(
-            f"initial must have the shape (unit,) or ({len(inputs)}, unit), "
-            f"not {' and '.join(str(tuple(part.shape)) for part in parts)}."
-        )
+    parts = [p if p.ndim > 1 and len(p) in (1, len(inputs)) else p[None] for p in parts]
+    shapes = [part.shape[1:] for part in parts]
+    advice = f"initial must have the shape of one trial's state, or ({len(inputs)}, ...) for all"
+    if not all(shapes) or (isinstance(cell, nn.RNNCellBase) and max(map(len, shapes)) > 1):
+        raise InputError(f"{advice}, not {' and '.join(str(tuple(shape)) for shape in shapes)}.")
 
     def step(now: Tensor, state: State) -> State:
-        state = tuple(part.clone() for part in state)  # the function may work in place
+        shaped = zip(state, shapes, strict=True)
+        state = tuple(part.clone().unflatten(1, shape) for part, shape in shaped)  # a copy to spoil
         after = chosen_output(cell(now.clone(), state if several else state[0]), output)
         after = tuple(after) if isinstance(after, tuple | list) else (after,)
         wanted = [tuple(part.shape) for part in state]
@@ -152,11 +153,12 @@ def as_step(
             raise InputError(
                 f"step(input, state) must return just the next state, of shape {wanted}, "
                 f"but it returned {got}. Say which part is the state with output=. For a model of "
-                "whole sequences, pass (inputs, state) as the inputs, or name its layers=."
+                "whole sequences, pass (inputs, state) as the inputs, or name its layers=. "
+                f"And {advice}."
             )
-        return after
+        return tuple(part.flatten(1) for part in after)
 
-    return step, tuple(part.expand(len(inputs), -1) for part in parts)
+    return step, tuple(part.flatten(1).expand(len(inputs), -1) for part in parts)
 
 # %% ../../nbs/models/record_steps.ipynb #4932a824
 _BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
@@ -183,13 +185,20 @@ def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(module: Any, random_state: int, training: bool = False) -> Iterator[None]:
-    """Use `module` for inference, then leave it and torch's settings as they were."""
+def seeded(random_state: int) -> Iterator[None]:
+    """Seed torch's generators, and put them back afterwards."""
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with torch.no_grad(), torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as undo:
+    with torch.random.fork_rng(gpus, device_type="cuda"):
         torch.default_generator.manual_seed(random_state)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(random_state)
+        yield
+
+
+@contextmanager
+def borrowed(module: Any, random_state: int, training: bool = False) -> Iterator[None]:
+    """Use `module` for inference, then leave it and torch's settings as they were."""
+    with torch.no_grad(), seeded(random_state), ExitStack() as undo:
         # Fused attention and compiled code skip hooks, or hand them nested tensors.
         attention = torch.backends.mha
         undo.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())

@@ -21,13 +21,22 @@ from flg_nb.reporting.canvas import (
     legend,
     meaning,
     name_rows,
+    panels,
     point,
     rows_of,
     short,
     spans_decades,
 )
 from .entries import caption, cells, check_result, limits, rounded
-from .style import ESTIMATOR_COLORS, FLOOR, GREY, OBSERVED, PALETTE, colors_for
+from flg_nb.reporting.style import (
+    ESTIMATOR_COLORS,
+    FLOOR,
+    GREY,
+    OBSERVED,
+    PALETTE,
+    colors_for,
+    literal,
+)
 
 # %% ../../nbs/reporting/plots.ipynb #f95f68fb
 def plot_decomposition(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -92,6 +101,7 @@ def plot_profile(
     variable: str = "transport",
     *,
     along: str | None = None,
+    col: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A variable along one dimension, with a line for each combination of the others.
@@ -102,14 +112,32 @@ def plot_profile(
         Any result and one of its variables, such as `transport_by_time` from `contributions`.
     along
         The dimension; by default the first of bandwidth, lag, time, phase and unit that it has.
+    col
+        A dimension whose labels each get a panel, side by side and on one scale.
     ax
         Where to draw; by default a new figure.
     """
     check_result(result, variable)
+    if col is None:
+        ax = _profile(result, variable, along, axes(ax))
+    else:
+        check_choice("dimension", col, [dim for dim in result[variable].dims if dim != along])
+        ax, rows = axes(ax), list(cells(result, [col]))
+        inner = panels(ax, rows)
+        for (_, cell), panel in zip(rows, inner, strict=True):
+            _profile(cell, variable, along, panel)
+        ends = [end for panel in inner for end in panel.get_ylim()]
+        for panel in inner:
+            panel.set(ylim=(min(ends), max(ends)), ylabel=literal(variable))
+    legend(ax, 4 if col else None)
+    return ax
+
+
+def _profile(result: xr.Dataset, variable: str, along: str | None, ax: Axes) -> Axes:
     along = _profile_axis(result[variable], along)
     text = result[along].dtype.kind not in "iufM"
     result = result if text else result.sortby(along)
-    ax, x = axes(ax), np.arange(result.sizes[along]) if text else result[along].values
+    x = np.arange(result.sizes[along]) if text else result[along].values
     lines = list(cells(result, [dim for dim in result[variable].dims if dim != along]))
     for (_, cell), style in zip(lines, _line_styles([at for at, _ in lines]), strict=True):
         ax.plot(x, cell[variable], markersize=4 if len(x) <= 40 else 0, **style)
@@ -132,7 +160,6 @@ def plot_profile(
         ax.locator_params(axis="x", integer=True)
     ax.set(xlabel=meaning(result[along]), ylabel=meaning(result[variable]))
     ax.spines[["top", "right"]].set_visible(False)
-    legend(ax)
     return ax
 
 # %% ../../nbs/reporting/plots.ipynb #0134096f
