@@ -8,6 +8,7 @@ website:
           - guide/reading_the_numbers.ipynb
           - guide/your_own_network.ipynb
           - guide/what_moves_it.ipynb
+          - guide/how_it_computes.ipynb
           - guide/learners.ipynb
           - guide/neural_recordings.ipynb
           - guide/law_of_motion.ipynb
@@ -21,6 +22,7 @@ website:
           - guide/benchmark.ipynb
           - guide/benchmark_peers.ipynb
           - guide/benchmark_laws.ipynb
+          - guide/benchmark_points.ipynb
           - guide/benchmark_costs.ipynb
       - section: "Theory"
         contents:
@@ -45,6 +47,7 @@ website:
           - theory/measurement_noise.ipynb
           - theory/spectrum.ipynb
           - theory/budget.ipynb
+          - theory/causes.ipynb
           - theory/distances.ipynb
       - section: "Estimators"
         contents:
@@ -57,6 +60,8 @@ website:
           - estimators/memory.ipynb
           - estimators/rhythms.ipynb
           - laws/filter.ipynb
+          - laws/search.ipynb
+          - laws/continua.ipynb
           - estimators/exact.ipynb
           - estimators/independence.ipynb
           - analysis/intervals.ipynb
@@ -87,6 +92,7 @@ website:
           - analysis/audit.ipynb
           - analysis/timescales.ipynb
           - analysis/explain.ipynb
+          - laws/making.ipynb
           - laws/dynamics.ipynb
           - analysis/compare.ipynb
           - analysis/distances.ipynb

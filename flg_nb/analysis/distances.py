@@ -223,11 +223,11 @@ def distances(
 ) -> xr.Dataset:
     """How unlike each two systems move, whatever their units, widths and trials.
 
-    `systems` is as in `compare`; each seed becomes a system `name/seed`. Laws from `dynamics`, or a
-    dictionary of them, are compared by their own dynamics, with the inputs at 0. The lags in `lag` are
-    pooled into one distance; by default they are 1, 2, 4, 8 and 16, as far as the trials allow.
-    `by` compares the states of each label apart. `groups` names a label whose trials stay in the
-    same half, and `random_state` draws the halves. Every direction that carries over counts alike,
+    `systems` is as in `compare`; each seed becomes a system `name/seed`. Laws from `dynamics` are
+    compared by their own dynamics, with the inputs at 0. The lags in `lag` are pooled into one
+    distance; by default they are 1, 2, 4, 8 and 16, as far as the trials allow. `by` compares the
+    states of each label apart. `groups` names a label whose trials stay in the same half, and
+    `random_state` draws the halves. Every direction of the states that carries over counts alike,
     so reduce noise-free networks of different widths with `prepare(components=...)` first.
 
     Returns

@@ -135,7 +135,11 @@ def causes(
         warn("still", "Where the states do not move, their causes are NaN.", SupportWarning)
     result = xr.Dataset(coords={**grid.coords, "cause": CAUSES})
     for name, values in {"mean_square_step": size, "n_pairs": counts, "verdict": texts}.items():
-        result[name] = (grid.dims, np.reshape(values, grid.shape), {"long_name": _NAMES[name]})
+        result[name] = (
+            grid.dims,
+            np.array(values).reshape(grid.shape),
+            {"long_name": _NAMES[name]},
+        )
     for index, (end, words) in enumerate(_ENDS.items()):
         values, attrs = (
             shares[:, index].reshape(*grid.shape, -1),

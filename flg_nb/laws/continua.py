@@ -45,16 +45,23 @@ def linked(step: Map, one: Tensor, other: Tensor, near: float, horizon: int) -> 
 
 
 def linked_sets(step: Map, points: Tensor, near: float, horizon: int) -> list[Array]:
-    """The indices of each set of linked points. Only chords to the three nearest are tried."""
+    """The indices of each set of linked points. Each set tries the chord to its nearest other."""
     from scipy.sparse.csgraph import connected_components
 
-    apart = distances(points, points)
-    links, nearest = apart < near, apart.argsort(dim=1)[:, 1:4]
-    rows, columns = torch.where(~links & torch.zeros_like(links).scatter(1, nearest, True))
-    if len(rows):
-        links[rows, columns] = linked(step, points[rows], points[columns], near, horizon)
-    count, label = connected_components(links.cpu().numpy(), directed=False)
-    return [np.flatnonzero(label == index) for index in range(count)]
+    apart = distances(points, points).cpu().numpy()
+    links = apart < near
+    while True:
+        count, label = connected_components(links, directed=False)
+        sets = [np.flatnonzero(label == index) for index in range(count)]
+        if count < 2:
+            return sets
+        between = np.where(label[:, None] == label, np.inf, apart)
+        rows = np.array([own[between[own].min(axis=1).argmin()] for own in sets])
+        columns = between[rows].argmin(axis=1)
+        joins = linked(step, points[rows], points[columns], near, horizon).cpu().numpy()
+        if not joins.any():
+            return sets
+        links[rows[joins], columns[joins]] = True
 
 # %% ../../nbs/laws/continua.ipynb #6a80fa44
 class Continuum(NamedTuple):

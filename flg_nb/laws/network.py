@@ -192,8 +192,8 @@ def network_law(
         raise InputError(f"state={state!r} needs a cell state, as an LSTM has. Leave it out.")
     recording = whole
     if len(shown) < len(part):
-        values = Store(whole.states.read()[:, shown])
-        recording = replace(whole, states=values, units=whole.units[shown])
+        measured = Store(whole.states.read()[:, shown])
+        recording = replace(whole, states=measured, units=whole.units[shown])
     values = to_numpy(done.inputs)[whole.trial, whole.step].reshape(len(whole.trial), -1)
     name = "u" if done.inputs.is_floating_point() or done.inputs.ndim > 2 else "token"
     fed = named_columns(name, values.astype(float))

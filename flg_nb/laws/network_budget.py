@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..core.errors import SupportWarning, warn
 from ..core.progress import progress
 from ..core.types import Array
 from ..data.pairs import PairSet
@@ -19,7 +20,8 @@ from ..estimators.budget import Errors, Finding, Model
 from ..estimators.context import Context
 from ..estimators.kernel.bandwidth import subsample
 from .budget import floor_of, in_metric, inputs_read, predicted
-from .law import Law, as_tensor
+from .law import as_tensor
+from .network import NetworkLaw
 
 # %% ../../nbs/laws/network_budget.ipynb #c390dadf
 _DRAWS, _MOST_PAIRS = 16, 10_000
@@ -40,10 +42,10 @@ def _squared(values: Array) -> Array:
     return np.einsum("...i,...i", values, values)
 
 
-def _parts(law: Law, pairs: PairSet, states: Tensor, inputs: Tensor, seed: int) -> Array:
+def _parts(law: NetworkLaw, pairs: PairSet, states: Tensor, inputs: Tensor, seed: int) -> Array:
     """For each state: the squared step, its scatter, and the noise's part of that."""
     generator, steps = torch.Generator().manual_seed(seed), []
-    for _ in range(2 if law.notes else 1):
+    for _ in range(2 if law.noisy else 1):
         ends = states.expand(_DRAWS, -1, -1)
         for now in inputs.unbind(dim=2):
             ends = law.draw(ends, now, generator)
@@ -63,7 +65,7 @@ def _left_by_inputs_alone(pairs: PairSet, rows: Array, step: Array) -> Array:
 # %% ../../nbs/laws/network_budget.ipynb #46af7f3b
 @dataclass(frozen=True)
 class UnderNetwork(Model):
-    law: Law
+    law: NetworkLaw
     random_state: int
 
     name = "network's own law"
@@ -98,12 +100,13 @@ class UnderNetwork(Model):
         ]
         if abs(size - 1) > 0.1 + 3 / np.sqrt(len(some)):
             notes.append(
-                f"That is doubtful here: it makes the mean squared step {size:.2g} times the "
-                "recorded one. explain(law.states) assumes nothing of the inputs."
+                f"Inputs from other trials make the mean squared step {size:.2g} times the "
+                "recorded one. For the recording's own shares, use explain(law.signal)."
             )
+            warn("other trials", notes[-1], SupportWarning)
         return Finding(
             errors=Errors(0.0, *each @ some.rho),
-            floor=floor_of(source, real, some.rho, some.rho @ _squared(real)),
+            floor=floor_of(source, real, some.rho, float(some.rho @ _squared(real))),
             without=lambda kept, _: Errors(0.0, *each @ (some.rho * kept[chosen])),
             notes=notes,
         )

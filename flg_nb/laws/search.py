@@ -22,25 +22,32 @@ def _dot(left: Tensor, right: Tensor) -> Tensor:
 
 
 @torch.enable_grad()
-def newton_change(step: Map, points: Tensor, damping: Tensor, accuracy: float = 0.03) -> Tensor:
+def newton_change(step: Map, points: Tensor, damping: Tensor, accuracy: float = 0.05) -> Tensor:
     """The change d of each point. `damping` is a column."""
     points = points.detach().requires_grad_()
     move = step(points) - points
     # Aᵀw is linear in w, so its own gradient with respect to w gives Av.
-    w = (-move).detach().requires_grad_()
+    w = torch.zeros_like(move, requires_grad=True)
     (pulled,) = grad(move, points, w, create_graph=True)
-    residual = pulled.detach()
-    change, direction, left = torch.zeros_like(residual), residual, _dot(residual, residual)
-    enough, tiny = accuracy**2 * left, torch.finfo(points.dtype).tiny
+
+    def times_a(v: Tensor) -> Tensor:
+        return grad(pulled, w, v.expand_as(w), retain_graph=True)[0]
+
+    probes = torch.randn(4, w.shape[1], generator=torch.Generator().manual_seed(0)).sign().to(w)
+    rows = damping + torch.stack([times_a(v) for v in probes]).square().mean(dim=0)
+    residual, change = -move.detach(), torch.zeros_like(points)
+    direction = residual / rows
+    left, tiny = _dot(residual, direction), torch.finfo(points.dtype).tiny
+    enough = accuracy**2 * left
     for _ in range(30):
-        (pushed,) = grad(pulled, w, direction, retain_graph=True)
-        product = grad(move, points, pushed, retain_graph=True)[0] + damping * direction
+        (back,) = grad(move, points, direction, retain_graph=True)
+        product = times_a(back) + damping * direction
         length = left / _dot(direction, product).clamp(min=tiny)
-        change, residual = change + length * direction, residual - length * product
-        before, left = left, _dot(residual, residual)
+        change, residual = change + length * back, residual - length * product
+        before, left = left, _dot(residual, residual / rows)
         if (left <= enough).all():
             break
-        direction = residual + left / before.clamp(min=tiny) * direction
+        direction = residual / rows + left / before.clamp(min=tiny) * direction
     return change
 
 # %% ../../nbs/laws/search.ipynb #4fa7988f
@@ -68,12 +75,13 @@ def search(step: Map, starts: Tensor, tolerance: Tolerance) -> Tensor:
     points, slowed_at, speed = starts.clone(), starts.clone(), speed_of(step, starts)
     damping, arrived = torch.full_like(speed, 0.1), speed <= tolerance.fixed
     active = torch.where(speed.isfinite() & ~arrived)[0]
-    for _ in range(60):
+    for _ in range(30):
         if not len(active):
             break
         before = speed[active]
         tried = points[active] + newton_change(step, points[active], damping[active, None])
-        both = torch.stack([tried, step(tried)])
+        corrected = tried + newton_change(step, tried, (30 * damping[active, None]).clamp(min=1e-5))
+        both = torch.stack([tried, corrected])
         after, which = speed_of(step, both.flatten(end_dim=1)).view(2, -1).min(dim=0)
         better, fast = after < before, active[before > tolerance.slow]
         chosen = both[which, torch.arange(len(which), device=which.device)]

@@ -90,7 +90,8 @@ class OneStep:
             )
         self.module, self.how, self.like = module, how, like.new_empty(0)
         self.widths = [[part.shape[2] for part in trace.parts] for trace in done.traces.values()]
-        self.input_shape, self.input_dtype = done.inputs.shape[2:], done.inputs.dtype
+        self.input_shape = done.inputs.shape[2:]
+        self.input_dtype = like.dtype if done.inputs.is_floating_point() else done.inputs.dtype
         self.is_model = not takes_steps(module, None, how.layers, how.initial)
         if not (self.is_model or isinstance(module, nn.RNNBase)):
             self.step, _ = as_step(module, how.initial, done.inputs, like.dtype, how.output)

@@ -59,8 +59,11 @@ def _is_reference(handle: Any) -> bool:
 
 def legend(ax: Axes, columns: int | None = None) -> None:
     """A legend with each label once and references last: in `columns` below the axes, or beside."""
-    found = [one.get_legend_handles_labels() for one in (ax, *ax.child_axes)]  # also of panels
-    handles, labels = (sum((one[index] for one in found), []) for index in (0, 1))
+    handles, labels = [], []
+    for one in [ax, *(child for child in ax.child_axes if isinstance(child, Axes))]:  # panels too
+        own_handles, own_labels = one.get_legend_handles_labels()
+        handles += own_handles
+        labels += own_labels
     unique = dict(
         sorted(zip(labels, handles, strict=True), key=lambda item: _is_reference(item[1]))
     )

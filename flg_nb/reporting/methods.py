@@ -84,7 +84,12 @@ def _budget(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
         "The mean squared step was split into what the state, then any inputs, and then "
         f"{settings['history_steps']} earlier states each add to its prediction."
     )
-    if is_of_law(result):
+    if is_of_law(result) and settings["law"].get("exact"):
+        yield (
+            "The shares came from stepping the network itself, with next inputs drawn from those "
+            "of other trials at the same step."
+        )
+    elif is_of_law(result):
         yield law_methods(settings["noise"])
         yield f"The shares came from running that law, of rank {listed(settings['law']['rank'])}."
     elif settings["noise"] is None:
