@@ -22,7 +22,7 @@ website:
           - guide/benchmark.ipynb
           - guide/benchmark_peers.ipynb
           - guide/benchmark_laws.ipynb
-          - guide/benchmark_points.ipynb
+          - laws/benchmark_points.ipynb
           - guide/benchmark_costs.ipynb
       - section: "Theory"
         contents:

@@ -146,11 +146,10 @@ def test_nwb_series_on_their_own_clocks(session):
 
 
 def test_nwb_series_that_do_not_cover_the_states(session):
-    with pytest.raises(flg.InputError, match="'late' is missing .* trial 0, time 0"):
-        flg.load(session, variable="rates", inputs="late")
-    assert len(loaded(session, variable="rates", inputs="late", missing="drop").step) == 28
-    with pytest.warns(flg.DataWarning, match="held for up to 1.91 s"):
-        flg.load(session, variable="rates", inputs="brief")
+    with pytest.warns(flg.DataWarning, match="2 of 30 steps have no sample"):
+        assert len(loaded(session, variable="rates", inputs="late").step) == 28
+    with pytest.warns(flg.DataWarning, match="of 30 steps have no sample"):
+        assert len(loaded(session, variable="rates", inputs="brief").step) < 20
     for name, message in [("licks", "lists events"), ("fats", "no input named 'fats'")]:
         with pytest.raises(flg.InputError, match=message):
             flg.load(session, variable="rates", inputs=name)

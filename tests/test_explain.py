@@ -82,7 +82,7 @@ def test_the_report_points_out_early_inputs_beside_the_budget():
     with_a_gap = explain(states, inputs=inputs, lag=[1]).reindex(lag=[1, 2])
     for budget, hinted in [(early, True), (in_time, False), (with_a_gap, False)]:
         unfolded = flg.reporting.to_html(audit, budget=budget).partition("<details>")[0]
-        assert ("shift it there" in unfolded) == hinted
+        assert ("Pass input_delay=1" in unfolded) == hinted
 
 
 def second_order():

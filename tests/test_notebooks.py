@@ -29,7 +29,7 @@ MAY_BE_SLOW = {
     "nbs/guide/benchmark_costs.ipynb",
     "nbs/guide/benchmark_laws.ipynb",
     "nbs/guide/benchmark_peers.ipynb",
-    "nbs/guide/benchmark_points.ipynb",
+    "nbs/laws/benchmark_points.ipynb",
     "nbs/guide/coverage.ipynb",
     "nbs/guide/coverage_noise.ipynb",
     "nbs/guide/how_it_computes.ipynb",

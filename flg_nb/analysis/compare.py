@@ -15,73 +15,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .compare_answers import compare_answers
+from .differences import across_seeds, differences, finding
 from .geometry import geometry
-from .intervals import NORMS, OBSERVABLES, t_quantile
+from .intervals import OBSERVABLES
 from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
-from ..core.checks import as_list, check_positive, entry_point
+from ..core.checks import as_list, check_choice, check_positive, entry_point
 from ..core.errors import DataWarning, InputError, about, collect_warnings, relay, warn
 from ..core.words import listed
 from ..data.recording import Trajectories, grid_of, stack
 from ..data.trajectories import trajectories
 from ..estimators.latent import MUCH_NOISE
+from ..estimators.protocol import warn_unread
 from ..estimators.schema import LONG_NAMES
 from ..estimators.table import kind_of
 
 # %% ../../nbs/analysis/compare.ipynb #e717ed0d
-def _across_seeds(result: xr.Dataset, confidence: float) -> xr.Dataset:
-    result = result.drop_vars(["unit", "unit_"], errors="ignore")
-    result = result.drop_vars(["center", "scale", "whitener"], errors="ignore")
-    if "seed" not in result.dims:
-        return result.drop_vars("seed", errors="ignore").assign(n_seeds=1)
-    out = result.reset_coords("tau").mean("seed").set_coords("tau")
-    for name in OBSERVABLES:
-        count = result[name].count("seed").clip(1)
-        variance = ((result[name] - out[name]) ** 2).sum("seed") / (count - 1).clip(1)
-        between = t_quantile(confidence, (count - 1).clip(1)) * np.sqrt(variance / count)
-        for end, sign in (("low", -1), ("high", 1)):
-            within = (out[f"{name}_{end}"] - out[name]) / (1 if name in NORMS else np.sqrt(count))
-            out[f"{name}_{end}"] = out[name] + sign * np.hypot(between, within)
-        out[f"{name}_low"] = out[f"{name}_low"].clip(result[f"{name}_low"].min("seed").clip(max=0))
-        if name.startswith("fraction"):
-            out[f"{name}_high"] = out[f"{name}_high"].clip(max=1)
-    return out.assign(n_pairs=result["n_pairs"].sum("seed"), n_seeds=result.sizes["seed"])
-
-# %% ../../nbs/analysis/compare.ipynb #f7f59f36
-def _differences(table: xr.Dataset) -> xr.Dataset:
-    table = table.reset_coords(drop=True)
-    other, out = table.rename(system="system_"), xr.Dataset()
-    distinct = table["system"] != other["system_"]
-    for name in OBSERVABLES:
-        difference = out[f"{name}_difference"] = table[name] - other[name]
-        for end, opposite, sign in (("low", "high", -1), ("high", "low", 1)):
-            arms = table[f"{name}_{end}"] - table[name], other[f"{name}_{opposite}"] - other[name]
-            out[f"{name}_difference_{end}"] = difference + sign * np.hypot(*arms) * distinct
-    return out.transpose("system", "system_", ...)
-
-# %% ../../nbs/analysis/compare.ipynb #46460cb6
-def _finding(cell: xr.Dataset, name: str, first: str, second: str) -> str:
-    both = cell.sel(system=first, system_=second)
-    difference, low, high = (
-        float(both[f"{name}_difference{end}"]) for end in ("", "_low", "_high")
-    )
-    if np.isnan(low):
-        return f"{name}: {first} and {second} cannot be compared here."
-    if low <= 0 <= high:
-        return f"{name}: {first} and {second} do not differ clearly ({low:.3g} to {high:.3g})."
-    if difference < 0:
-        return _finding(cell, name, second, first)
-    text = f"{name}: {first} is above {second} by {difference:.3g} ({low:.3g} to {high:.3g})"
-    if "variant_value" not in cell:
-        return text + "."
-    values = cell["variant_value"].sel(quantity=name)
-    gaps = (values.sel(system=first) - values.sel(system=second)).dropna("variant")
-    against = ", ".join(gaps["variant"].values[gaps.values <= 0])
-    return text + (
-        f", but not with {against}." if against else f", and in all {gaps.size} variants."
-    )
-
-# %% ../../nbs/analysis/compare.ipynb #7581fe53
 _MOST_IN_PAIRS = 4  # beyond this many systems, a sentence for each pair is too long to read
 
 
@@ -98,7 +48,7 @@ def _ranking(cell: xr.Dataset, name: str) -> Iterator[str]:
         entries[3:-3] = [f"{len(entries) - 6} others"]
     clear, pairs = int((cell[f"{name}_difference_low"] > 0).sum()), comb(len(ranked), 2)
     yield f"{name}: from the top, {', '.join(entries)}; {clear} of {pairs} pairs differ clearly."
-    yield _finding(cell, name, ranked.index[0], ranked.index[-1])
+    yield finding(cell, name, ranked.index[0], ranked.index[-1])
 
 
 def _findings(cell: xr.Dataset, signal: xr.Dataset) -> Iterator[str]:
@@ -116,9 +66,9 @@ def _findings(cell: xr.Dataset, signal: xr.Dataset) -> Iterator[str]:
         if len(systems) > _MOST_IN_PAIRS:
             findings = list(_ranking(judged, name))
         else:
-            findings = [_finding(judged, name, *pair) for pair in combinations(systems, 2)]
-        for finding in findings:
-            yield f"signal {finding}" if noisy else finding
+            findings = [finding(judged, name, *pair) for pair in combinations(systems, 2)]
+        for line in findings:
+            yield f"signal {line}" if noisy else line
 
 
 def _on_pooling(systems: dict[str, Trajectories]) -> list[str]:
@@ -183,7 +133,9 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     for name, system in systems.items():
         with about(f"System {name!r}"):
             results[name] = geometry(system, **options)
-    parts = [_across_seeds(result, options["confidence"]) for result in results.values()]
+    parts = [
+        across_seeds(result, OBSERVABLES, options["confidence"]) for result in results.values()
+    ]
     own = {*parts[0].dims, "lag", "tau", "bandwidth", "estimator"}
     table = along(
         [part.drop_vars(set(part.coords) - own) for part in parts], "system", list(systems)
@@ -204,13 +156,14 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     settings = {key: shared([one[key] for one in each.values()]) for key in first}
     table.attrs = next(iter(results.values())).attrs | {"settings": json.dumps(settings)}
     with np.errstate(invalid="ignore"):
-        return table.assign(_differences(table).data_vars)
+        return table.assign(differences(table, OBSERVABLES).data_vars)
 
 # %% ../../nbs/analysis/compare.ipynb #b8f7853d
 @entry_point
 def compare(
     data: Any,
     *,
+    of: str | None = None,
     lag: int | Sequence[int] = 1,
     dt: float | None = None,
     estimator: str = "crossfit",
@@ -230,6 +183,9 @@ def compare(
     device: Any = None,
     client: Any = None,
     random_state: int = 0,
+    inputs: Any = None,
+    input_delay: int | str = 0,
+    history: int = 0,
 ) -> xr.Dataset:
     """Do these systems differ, where, and can it be believed?
 
@@ -237,6 +193,10 @@ def compare(
     data with a dimension `seed`; seeds are pooled. Data with one other extra dimension, such as
     `epoch`, are compared along it. The options are those of `geometry`, except that the default
     estimator is `"crossfit"`. `robustness=False` skips the variants, which take most of the time.
+
+    `of="budget"` compares the results of `explain`, with its `inputs`, `input_delay` and `history`.
+    With the default `noise`, noise is taken out if all allow it and any has much. `of="timescales"`
+    compares the timescale and the strongest rhythm. Both give values and `<name>_difference`.
 
     Returns
     -------
@@ -272,6 +232,13 @@ def compare(
     labels = {*([] if by is None else as_list("by", by)[0])}
     extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}
     refuse_clashes(labels | extra, {"seed", "system", "system_", "quantity", "variant", *_NAMES})
+    check_choice("of", of, [None, "budget", "timescales"])
+    driving = {"inputs": inputs, "input_delay": input_delay, "history": history}
+    given = {"inputs": inputs is not None, "input_delay": input_delay, "history": history}
+    for name in [name for name in given if given[name] and of != "budget"]:
+        warn_unread(name, f"of={of!r}")
+    if of is not None:
+        return compare_answers(systems, of, options | driving, _on_pooling(systems))
     with collect_warnings(discard=True) as doubts:
         table = _table(systems, options)
     # The verdict reads the noise, and the variants read the options of other estimators.

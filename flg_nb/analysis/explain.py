@@ -7,7 +7,7 @@ __all__ = ['explain']
 
 # %% ../../nbs/analysis/explain.ipynb #dd514f7b
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,21 @@ import xarray as xr
 
 from .budget_verdict import budget_verdict
 from .cells import Cells
+from .input_checks import Timing, input_shares
 from .intervals import Jackknife, check_confidence, t_quantile
 from .verdict import filter_notice, from_model
 from ..core.checks import check_count, entry_point
 from ..core.errors import InputError, SupportWarning, about, collect_warnings, warn
 from ..core.types import Array
+from ..data.input_kinds import doubt_codes
+from ..data.inputs import delay_of
 from ..data.pairs import PairSet
 from ..data.recording import Recording
 from ..data.trajectories import trajectories
 from ..estimators.budget import SOURCES, Errors, Finding, Model
 from ..estimators.budget_models import HeldOut, ThroughNoise
 from ..estimators.context import with_context
+from ..estimators.input_timing import check_delay
 from ..estimators.latent import Latent
 from ..estimators.protocol import Options, warn_unread
 from ..estimators.schema import pair_moments
@@ -38,6 +42,12 @@ _NAMES = {
     "signal_share": "share of the motion that is not measurement noise",
     "state_floor": "the state's share if it only drifted or returned to its mean",
     "inputs_alone": "share that the inputs predict with no state",
+    "input_delay": "steps from an input to the state that it leads to",
+    "shifted_share": "share that the inputs add when they come from other trials or times",
+    "own_share": "share that is lost without this input",
+    "share_by_delay": "the inputs' share of the signal's motion in a quick linear fit",
+    "tried_delay": "delay of the inputs, in steps; negative if the states come first",
+    "input_name": "input",
     "n_scored": "pairs whose inputs and past were all observed",
     "verdict": "the findings in words, one a line",
 }
@@ -48,6 +58,7 @@ def explain(
     data: Any,
     *,
     inputs: Any = None,
+    input_delay: int | str = 0,
     history: int = 0,
     noise: Any = None,
     learner: Any = "neural",
@@ -74,7 +85,9 @@ def explain(
         noise, and a network's own gives its exact budget.
     inputs
         As in `trajectories`: the input at step t is the one that led to state t. By default those
-        that the data carry; `[]` uses none.
+        that the data carry; `[]` uses none. Name angles and codes in `trajectories` first.
+    input_delay
+        The input at step t leads to state t + `input_delay`. `"auto"` chooses on training folds.
     history
         How many states before the source to add, with the inputs read since. If they help, the
         state is not a whole state.
@@ -93,7 +106,9 @@ def explain(
         `share` on `source` (`noise`, `state`, `inputs`, `history`, `unexplained`), which sums to 1
         and is 0 for what was not asked for; `signal_share`, the same without the noise, whose
         `state` is the signal's F; `inputs_alone`; their limits; `state_floor`, which a steady
-        drift or a return to the mean would give the state; and the text `verdict`.
+        drift or a return to the mean would give the state; `input_delay`; and the text `verdict`.
+        Inputs that you attached also get a control, `shifted_share`; each one's `own_share`; and
+        `share_by_delay`.
     """
     options = Options(
         noise="independent" if noise is None else noise,
@@ -106,10 +121,9 @@ def explain(
     check_confidence(confidence)
     history = check_count("history", history, 0)
     laws = laws_of(data) if isinstance(data, Dynamics) else []
-    if laws and (inputs is not None or history or dt is not None):
-        raise InputError(
-            "A law has its own inputs and dt, and no history. Leave those options out."
-        )
+    delay = check_delay(input_delay)
+    if laws and (inputs is not None or history or delay or dt is not None):
+        raise InputError("A law has its own inputs, delay and dt, and no history. Leave those out.")
     data = recorded(data) if laws else trajectories(data, dt=dt, inputs=inputs)
     cells = Cells(data, lag=lag, normalize=normalize, metric=metric, weights=weights, by=by)
     computes = []
@@ -118,20 +132,28 @@ def explain(
         with about(system.subject):
             if history and (recording.explicit or history + 2 > recording.n_steps):
                 raise InputError(f"history={history} needs trials of {history + 2} steps or more.")
+            if delay and (recording.inputs is None or recording.explicit):
+                raise InputError("input_delay needs trajectories with inputs.")
+            if isinstance(delay, int) and delay > recording.n_steps - 2:
+                raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
+            if recording.inputs and recording.inputs_given and not laws:
+                doubt_codes(recording.inputs)
             if laws:
                 model = _under(laws[index], confidence, random_state)
             else:
                 model = _model_of(recording, options, normalize, denoise=noise is not None)
         jackknife = Jackknife(recording, normalize, options, confidence)
-        computes.append(
-            _Budget(model, history, jackknife, [] if laws else filter_notice(recording))
-        )
+        notices = [] if laws else filter_notice(recording)
+        checked = not laws and recording.inputs is not None
+        checked &= recording.inputs_given or delay == "auto"
+        computes.append(_Budget(model, history, delay, checked, jackknife, notices))
     given = {"noise": noise is not None, "learner": learner != "neural", "device": device}
     for name in given:
         if given[name] and name not in model.reads:
             warn_unread(name, f"a {model.name}")
     settings = {
         "history_steps": history,
+        "input_delay": delay,
         "noise": noise,
         "learner": options.learner_name if "learner" in model.reads else None,
         "model": model.name,
@@ -191,6 +213,8 @@ class _Budget:
 
     model: Model
     history: int
+    delay: int | str
+    checks_inputs: bool
     jackknife: Jackknife
     notices: list[str]
 
@@ -210,7 +234,11 @@ class _Budget:
         return values | {"state_floor": (1 - errors.noise_share) * finding.floor}
 
     def __call__(self, every: PairSet) -> xr.Dataset:
-        pairs, context = with_context(every, self.history)
+        timing, options = None, self.jackknife.options
+        if self.checks_inputs and not every.recording.explicit and len(every) >= 20:
+            timing = Timing.of(self.model, every, self.delay, options.groups, options.random_state)
+        delay = timing.delay if timing else 0 if isinstance(self.delay, str) else self.delay
+        pairs, context = with_context(every, self.history, timing.of_pairs if timing else delay)
         finding: Finding | str = "The pairs are too few to tell."
         transport = np.nan
         if pairs.weights is None and len(pairs) or np.any(pairs.weights):
@@ -221,8 +249,19 @@ class _Budget:
         result = xr.Dataset(coords={"source": SOURCES})
         for name, value in self._values(pairs, finding).items():
             result[name] = ("source", value) if np.ndim(value) else value
-        result = result.assign(pair_transport=transport, n_scored=len(pairs))
+        result = result.assign(
+            pair_transport=transport,
+            n_scored=len(pairs),
+            input_delay=delay + delay_of(every.recording),
+        )
         if isinstance(finding, str):
             return result.assign(verdict=finding)
-        notes = [*finding.notes, *self.notices]
-        return result.assign(verdict=budget_verdict(result, pairs, context, self.model, notes))
+        if self.checks_inputs and finding.measured:
+            checks = input_shares(self.model, pairs, context, self.jackknife, options.random_state)
+            result = result.assign(checks * (1 - float(result["share"].sel(source="noise"))))
+        if timing is not None:
+            result["share_by_delay"] = timing.curve
+        finding = replace(finding, notes=[*finding.notes, *self.notices])
+        return result.assign(
+            verdict=budget_verdict(result, pairs, context, self.model, finding, timing)
+        )

@@ -107,6 +107,8 @@ class LoadOptions:
     window: tuple[float, float] | str | None = None
     where: Sequence[str] | str | None = None
     sheet: str | None = None
+    angles: Sequence[str] | str | None = None
+    categories: Sequence[str] | str | None = None
 
     def check(self, what: str, own: list[str]) -> None:
         """Refuse any option but those of every format and the `own` ones of `what`."""
@@ -118,6 +120,8 @@ class LoadOptions:
             "bin_width",
             "missing",
             "inputs",
+            "angles",
+            "categories",
             "align",
             *own,
         ]
@@ -128,7 +132,7 @@ class LoadOptions:
     def noted(self) -> dict[str, Any]:
         """The options that a result's history keeps, in a form that suits JSON."""
         noted: dict[str, Any] = {}
-        for name in ["dims", "trial", "labels", "inputs", "units", "exclude", "where"]:
+        for name in ["dims", "trial", "labels", "inputs", "angles", "units", "exclude", "where"]:
             if (value := getattr(self, name)) is not None:
                 noted[name] = as_names(value)
         for name in ["time", "lengths", "mask"]:

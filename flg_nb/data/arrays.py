@@ -35,18 +35,25 @@ def is_list(data: Any) -> bool:
     return ragged or isinstance(data, list | tuple)
 
 
-def _epochs(frame: Any) -> list[xr.DataArray]:
-    """Each interval of the `time_support` of a pynapple `TsdFrame`, with its times and names."""
-    coords = {"time": frame.t, "unit": np.asarray(frame.columns)}
-    whole = xr.DataArray(np.asarray(frame.values), coords, ("time", "unit"))
-    spans = zip(frame.time_support.start, frame.time_support.end, strict=True)
-    return [whole[(start <= frame.t) & (frame.t <= end)] for start, end in spans]
+def _epochs(series: Any) -> list[xr.DataArray]:
+    """Each interval of the `time_support` of a pynapple series, with its times and names."""
+    values = np.asarray(series.values).reshape(len(series.t), -1)
+    names = {"unit": np.asarray(series.columns)} if hasattr(series, "columns") else {}
+    whole = xr.DataArray(values, {"time": series.t, **names}, ("time", "unit"))
+    spans = zip(series.time_support.start, series.time_support.end, strict=True)
+    return [whole[(start <= series.t) & (series.t <= end)] for start, end in spans]
+
+
+def _is_pynapple(data: Any) -> bool:
+    return type(data).__name__ in ("Tsd", "TsdFrame", "TsdTensor")
 
 
 def as_trials(data: Any) -> Any:
-    """A `PackedSequence` or a `TsdFrame` as the list of its trials; anything else as it is."""
-    if type(data).__name__ == "TsdFrame":
+    """A `PackedSequence`, or pynapple's series, as a list of trials; anything else as it is."""
+    if _is_pynapple(data):
         return _epochs(data)
+    if is_list(data) and len(data) and all(map(_is_pynapple, data)):
+        return [epoch for series in data for epoch in _epochs(series)]
     if type(data).__name__ != "PackedSequence":
         return data
     from torch.nn.utils.rnn import unpack_sequence

@@ -18,7 +18,6 @@ from .arrays import Store
 from flg_nb.data.recording import (
     STRETCH,
     Branches,
-    Inputs,
     Recording,
     Trajectories,
     from_recordings,
@@ -38,6 +37,7 @@ def _shared(one: Recording) -> dict[str, Any]:
         "dt": one.dt,
         "labels": _kinds({name: v for name, v in one.labels.items() if name != "trial"}),
         "inputs": _kinds(one.inputs.columns if one.inputs else {}),
+        "angles": sorted(one.inputs.angles if one.inputs else []),
         "branched lags": sorted(one.branches),
     }
 
@@ -74,6 +74,10 @@ def _branches(parts: Sequence[Recording], lag: int) -> Branches:
     return Branches(**_columns([vars(one) for one in each]) | {"source": source})
 
 
+def _origin(one: Recording) -> Array:
+    return np.zeros(len(one.trial_names)) if one.origin is None else one.origin
+
+
 def _n_stretches(one: Recording) -> int:
     last = max(one.position.max(), one.unobserved.max(initial=0))
     return max(int(last // STRETCH) + 1, len(one.trial_names))
@@ -105,7 +109,8 @@ def _joined(parts: Sequence[Recording]) -> Recording:
         trial_names=names,
         branches={lag: _branches(parts, lag) for lag in parts[0].branches},
         history=tuple(history),
-        inputs=Inputs(_columns(inputs)) if inputs else None,
+        inputs=replace(parts[0].inputs, columns=_columns(inputs)) if parts[0].inputs else None,
+        origin=np.concatenate([_origin(one) for one in parts]),
         inputs_given=any(one.inputs_given for one in parts),
     )
 

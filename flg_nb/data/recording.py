@@ -42,6 +42,7 @@ class Inputs:
     """What was read on the way to each state of a recording."""
 
     columns: Mapping[str, Array]  # one value a state; text is a category
+    angles: frozenset[str] = frozenset()  # the columns that are angles, in radians
 
     @cached_property
     def _categories(self) -> dict[str, Any]:
@@ -54,22 +55,27 @@ class Inputs:
         names: list[str] = []
         for name in self.columns:
             found = self._categories.get(name)
-            names += [f"{name}={level}" for level in found.values] if found else [name]
+            if name in self.angles:
+                names += [f"cos({name})", f"sin({name})"]
+            else:
+                names += [f"{name}={level}" for level in found.values] if found else [name]
         return tuple(names)
 
     def read(self, rows: slice | Array = slice(None)) -> Array:
-        """The chosen rows in float64, with a column of zeros and ones for each category."""
+        """The chosen rows in float64. A category is zeros and ones, and an angle two columns."""
         blocks = []
         for name, values in self.columns.items():
             if found := self._categories.get(name):
                 blocks.append(found.inverse_indices[rows, None] == np.arange(len(found.values)))
+            elif name in self.angles:
+                blocks += [np.cos(values[rows, None]), np.sin(values[rows, None])]
             else:
                 blocks.append(values[rows, None])
         return np.concatenate(blocks, axis=-1, dtype=np.float64)
 
     def keep(self, rows: Array) -> "Inputs":
         """The inputs of just these rows."""
-        return Inputs({name: values[rows] for name, values in self.columns.items()})
+        return Inputs({name: values[rows] for name, values in self.columns.items()}, self.angles)
 
 # %% ../../nbs/data/recording.ipynb #935697ed
 @dataclass(frozen=True, eq=False)
@@ -93,6 +99,8 @@ class Recording:
     inputs_given: bool = False  # by the user, and not just kept by `record`
     pair: Array | None = None  # of explicit pairs: the index of each state's pair as given
     instant: Array | None = None  # place on a common clock, if `prepare` found trials to overlap
+    origin: Array | None = None  # one a trial: where its time 0 lies on the session's clock
+    summed: bool = False  # whether a state is a bin that starts at its time, and not a sample
 
     def per_state(self, name: str, spec: Any) -> Array:
         """A label, given as in `coords`, as one value a state."""
@@ -162,7 +170,9 @@ def _input_coords(recording: Recording, names: list[str]) -> dict[str, Any]:
             )
         values = own[name] if name in own else np.full(len(recording.step), np.nan)
         padded = _padded(values, (recording.trial, recording.step), shape)
-        coords[f"input_{name}"] = (("trial", "time"), padded, {"input": name})
+        is_angle = recording.inputs is not None and name in recording.inputs.angles
+        attrs = {"input": name} | ({"units": "radians"} if is_angle else {})
+        coords[f"input_{name}"] = (("trial", "time"), padded, attrs)
     return coords
 
 

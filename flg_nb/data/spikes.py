@@ -7,7 +7,7 @@ __all__ = ['Spikes', 'Windows', 'from_rows', 'from_trains', 'around', 'windows_f
            'spikes']
 
 # %% ../../nbs/data/spikes.ipynb #641a3a51
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ from ..core.names import as_span, option
 from ..core.types import Array
 from .arrays import Store, as_numbers, is_list
 from .convert import make_recording
+from .input_kinds import Kinds
+from .inputs import attach
 from .labels import ByRow, Coords, label_array
 from .recording import Recording, Trajectories, from_recordings
 
@@ -260,7 +262,8 @@ def bin_spikes(
     names = {} if spikes.trials is None else {"trial": spikes.trials}
     coords = {**names, **coords, "unit": spikes.units, "time": ByRow(time)}
     shape = (len(n_bins), int(n_bins.max()))
-    return replace(make_recording(Store(counts), trial, step, shape, coords, missing), dt=width)
+    binned = make_recording(Store(counts), trial, step, shape, coords, missing)
+    return replace(binned, dt=width, origin=zero.astype(float), summed=True)
 
 # %% ../../nbs/data/spikes.ipynb #61f7c672
 def _gathered(times: Any, units: Any, trial: Any) -> Spikes:
@@ -308,6 +311,9 @@ def spikes(
     events: Any = None,
     window: tuple[float, float] | str | None = None,
     bin_width: float,
+    inputs: Any = None,
+    angles: Sequence[str] | str | None = None,
+    categories: Sequence[str] | str | None = None,
 ) -> Trajectories:
     """Count spikes in bins `[t, t + bin_width)`. Units and trials are sorted by name.
 
@@ -328,6 +334,9 @@ def spikes(
         last whole bin is not used. Without events, the default holds every spike.
     bin_width
         The width of a bin, in the unit of the times. It becomes `dt`.
+    inputs, angles, categories
+        Stimuli or behaviour, as in `trajectories`. Those with time stamps are on the clock of the
+        spikes, and are averaged over each bin.
     """
     width, found = check_positive("bin_width", bin_width), _gathered(times, units, trial)
     events, names = _named_events(events, found.trials)
@@ -335,4 +344,5 @@ def spikes(
     span = [float(windows.start[0]), float(windows.stop[0])]
     counts = bin_spikes(found, windows, width, names)
     details = {"bin_width": width, "window": span, "spikes_given": len(found.times)}
-    return from_recordings([counts.noting("spikes", **details)])
+    binned = from_recordings([counts.noting("spikes", **details)])
+    return attach(binned, inputs, kinds=Kinds(angles, categories))

@@ -104,7 +104,10 @@ def align_to(recording: Recording, name: str) -> Recording:
             f"{name!r} never lies within the trials, which run from {clock.min():g} to "
             f"{clock.max():g}. Times are in the unit of dt, which is {recording.dt or 1:g}."
         )
-    result = recording.with_labels({"time": (clock - event).round(12)})
+    origin = np.zeros(len(recording.trial_names))
+    origin[recording.trial] = event
+    origin += 0 if recording.origin is None else recording.origin
+    result = replace(recording.with_labels({"time": (clock - event).round(12)}), origin=origin)
     if lost := len(np.unique(recording.trial[~known])):
         warn("unaligned", f"{lost} trials have no {name!r}, and are left out.", DataWarning, lost)
         result = _renumbered(replace(keep_rows(result, known), branches={}))
@@ -130,10 +133,14 @@ def crop_to(recording: Recording, span: Span) -> Recording:
 
 # %% ../../nbs/data/timing.ipynb #e6cf027c
 def _mean_inputs(inputs: Inputs, first: Array, size: int) -> Inputs:
-    """The mean over each bin; of a category, that is its share of the bin's steps."""
+    """Bin means: on the circle for an angle, and its share of the steps for a category."""
     check_memory("The binned inputs", (len(first), len(inputs.names)), advice="Use wider bins.")
     mean = sum(inputs.read(first + offset) for offset in range(size)) / size
-    return Inputs(dict(zip(inputs.names, np.transpose(mean), strict=True)))
+    columns = dict(zip(inputs.names, np.transpose(mean), strict=True))
+    for name in sorted(inputs.angles):
+        sine, cosine = columns.pop(f"sin({name})"), columns.pop(f"cos({name})")
+        columns[name] = np.arctan2(sine, cosine) % (2 * np.pi)
+    return Inputs(columns, inputs.angles)
 
 
 def bin_steps(recording: Recording, width: float) -> Recording:
@@ -163,6 +170,7 @@ def bin_steps(recording: Recording, width: float) -> Recording:
         inputs=recording.inputs and _mean_inputs(recording.inputs, first, size),
         step=recording.step[first] // size,
         position=position,
+        summed=True,
         n_steps=int(recording.step[first].max()) // size + 1,
         dt=float(f"{size * dt:.12g}"),
         unobserved=np.setdiff1d(all_bins[n_steps == size], position),

@@ -21,6 +21,7 @@ from ..core.names import LoadOptions, as_names
 from ..core.types import Array
 from .arrays import Store, as_numbers, is_list
 from .convert import from_arrays, make_recording, refuse_padding
+from .input_kinds import Kinds
 from .inputs import attach, by_name
 from .joining import join
 from .labels import factorize, in_order, label_array
@@ -56,6 +57,8 @@ def trajectories(
     missing: str = "raise",
     coords: Mapping[str, Any] | None = None,
     inputs: Any = None,
+    angles: Sequence[str] | str | None = None,
+    categories: Sequence[str] | str | None = None,
     along: str | None = None,
 ) -> Trajectories:
     """Check states and attach what is known about them.
@@ -81,18 +84,24 @@ def trajectories(
         What was read on the way to each state, as numbers or text: an array with the data's axes,
         a list of trials, a label as in `coords`, names of labels, or a dictionary of these. They
         replace any that the data have. A dictionary with the keys of `data` gives each its own.
+        Inputs with time stamps of their own are put on the clock of the states.
+    angles, categories
+        The inputs that are angles, in radians, and those whose numbers are only codes.
     along
         What the keys of a dictionary are, such as `"epoch"`. By default whole numbers are a
         `seed`, which `compare` pools, and other keys are a `system`.
     """
     check_choice("missing", missing, ["raise", "drop"])
     options: dict[str, Any] = {"dims": dims, "lengths": lengths, "mask": mask, "coords": coords}
+    kinds = Kinds(angles, categories)
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
         systems, separate = {}, isinstance(inputs, Mapping) and set(inputs) == set(data)
         for key, value in data.items():
             with about(f"System {key!r}"):
                 own = inputs[key] if separate else inputs
-                systems[key] = trajectories(value, dt=dt, missing=missing, inputs=own, **options)
+                systems[key] = trajectories(
+                    value, dt=dt, missing=missing, inputs=own, **kinds._asdict(), **options
+                )
         return stack(systems, dimension_of(data, along))
     if along is not None:
         raise InputError("along= names the keys of a dictionary. Name an array's axes with dims=.")
@@ -105,12 +114,12 @@ def trajectories(
     elif is_list(data) and any(isinstance(item, Trajectories) for item in data):
         data = join(data)
     states = from_arrays(data, dt=dt, missing=missing, **options)
-    if inputs is None:
+    if inputs is None and angles is None and categories is None:
         return states
     stored = as_names(dims)
     if isinstance(data, xr.DataArray) and (not stored or set(stored) == set(data.dims)):
         stored = as_names(data.dims)
-    return attach(states, inputs, stored, missing)
+    return attach(states, inputs, stored, missing, kinds)
 
 # %% ../../nbs/data/trajectories.ipynb #b488fd05
 class _Chains(NamedTuple):

@@ -8,7 +8,7 @@ __all__ = ['SOURCES', 'Errors', 'Finding', 'Model']
 # %% ../../nbs/estimators/budget.ipynb #e738ecf6
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..core.types import Array
 from ..data.pairs import PairSet
 from .context import Context
 from .schema import ratio
+from .separation import Separation
 
 # %% ../../nbs/estimators/budget.ipynb #399e30b1
 SOURCES = ["noise", "state", "inputs", "history", "unexplained"]
@@ -64,6 +65,7 @@ class Finding:
     refits: list[Errors] = field(default_factory=list)  # of the model fitted to halves of the data
     notes: list[str] = field(default_factory=list)  # sentences for the verdict
     measured: bool = True  # false if only the noise's share can be given
+    weak: bool = False  # whether there are signs that the model of the state could be better
 
 
 class Model:
@@ -76,6 +78,18 @@ class Model:
     def denoises(self) -> bool:
         """Whether it takes measurement noise out."""
         return "noise" in self.reads
+
+    @property
+    def separation(self) -> Separation | None:
+        """Its model of that noise, if it has one."""
+        return None
+
+    def error_with(self, pairs: PairSet, context: Context) -> Callable[[Any, Any], float]:
+        """The share of the signal's motion that a quick fit leaves, given the state and context.
+
+        It is a function of the pairs and the states that are kept, or of None and None for all.
+        """
+        raise NotImplementedError
 
     def find(self, pairs: PairSet, context: Context) -> Finding | str:
         """The errors, or a sentence on why there are none.

@@ -6,8 +6,10 @@
 __all__ = ['HeldOut', 'ThroughNoise']
 
 # %% ../../nbs/estimators/budget_models.ipynb #ecf6502e
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +18,16 @@ from ..core.types import Array
 from ..data.pairs import PairSet
 from .budget import Errors, Finding, Model
 from .context import Context, no_context
-from .crossfit import cross_fit, enough_to_cross_fit
+from .crossfit import cross_fit, enough_to_cross_fit, is_loose
 from .folds import make_folds
+from .input_basis import Basis
 from .kernel.bandwidth import subsample
 from .latent import MUCH_NOISE, Latent, on_own_scale
 from .linear_signal import LinearSignal
 from .nonlinearity import NONLINEAR, looks_nonlinear
 from .protocol import Options, doubt_few_pairs
-from .schema import Wanted, pair_moments
+from .schema import Moments, Wanted, pair_moments, ratio
+from .scores import Gathered
 from .separation import Separation
 
 # %% ../../nbs/estimators/budget_models.ipynb #4c2c0106
@@ -47,7 +51,7 @@ class _Informed(PairSet):
         x = super().sources(sample)
         inputs, steps = self._blocks(x, sample)
         size, sizes = np.sqrt(x.var(axis=0).sum()) or 1.0, inputs.std(axis=0)
-        live = sizes > 1e-9 * np.abs(inputs).max(axis=0, initial=0)
+        live = sizes > 1e-13 * np.abs(inputs).max(axis=0, initial=0)
         for_inputs = size / np.where(live, sizes * np.sqrt(live.sum()), np.inf)
         for_steps = np.full(steps.shape[1], size / (np.sqrt(steps.var(axis=0).sum()) or 1.0))
         return np.hstack([inputs, steps]).mean(axis=0), np.r_[for_inputs, for_steps]
@@ -62,6 +66,13 @@ class _Informed(PairSet):
     def read(self, index: slice | Array = slice(None)) -> tuple[Array, Array]:
         x, dx = super().read(index)
         return self._extended(x, index), dx
+
+
+def _informed(pairs: PairSet, context: Context, state: bool = True) -> PairSet:
+    if not (context.inputs.size or context.past.size):
+        return pairs
+    same = {one.name: getattr(pairs, one.name) for one in fields(PairSet)}
+    return _Informed(**same, context=context, state=state)
 
 # %% ../../nbs/estimators/budget_models.ipynb #cdd25fee
 @dataclass(frozen=True)
@@ -80,21 +91,19 @@ class HeldOut(Model):
             return "The pairs are too few to tell."
         doubt_few_pairs(pairs)
         raw = pair_moments(pairs)
-        same = {one.name: getattr(pairs, one.name) for one in fields(PairSet)}
 
-        def held_out(given: PairSet) -> Array:
-            """Each pair's weighted squared error, and its squared step."""
-            return np.asarray(cross_fit(given, folds, self.options, raw, Wanted()).held_out).T
+        def fitted(context: Context, state: bool = True) -> Moments:
+            return cross_fit(_informed(pairs, context, state), folds, self.options, raw, Wanted())
 
-        state, energy = held_out(pairs)
-        driven, alone = state, energy
+        inputs = no_context(pairs)._replace(inputs=context.inputs)
+        plain = with_inputs = fitted(no_context(pairs))
+        state, energy = np.asarray(plain.held_out).T
+        alone = energy
         if context.inputs.size:
-            inputs = no_context(pairs)._replace(inputs=context.inputs)
-            driven, _ = held_out(_Informed(**same, context=inputs, state=True))
-            alone, _ = held_out(_Informed(**same, context=inputs, state=False))
-        full = driven
-        if context.past.size:
-            full, _ = held_out(_Informed(**same, context=context, state=True))
+            with_inputs = fitted(inputs)
+            alone, _ = np.asarray(fitted(inputs, state=False).held_out).T
+        driven, _ = np.asarray(with_inputs.held_out).T
+        full = np.asarray(fitted(context).held_out).T[0] if context.past.size else driven
         if state.sum() > 1.01 * energy.sum():
             message = "The dynamics did not carry over between folds, so the state's share is 0."
             warn("negative", message, SupportWarning)
@@ -104,7 +113,17 @@ class HeldOut(Model):
             floor=np.nan if raw.floor is None else raw.floor,
             without=lambda kept, rows: Errors(0.0, *each @ kept),
             notes=self._noise_notice(pairs),
+            weak=is_loose(
+                with_inputs.diagnostics["error_dependence"], with_inputs.fraction, len(pairs)
+            ),
         )
+
+    def error_with(self, pairs: PairSet, context: Context) -> Callable[[Any, Any], float]:
+        ridge = replace(self.options, learner="ridge")
+        folds = make_folds(pairs, ridge.groups, ridge.random_state)
+        fitted = cross_fit(_informed(pairs, context), folds, ridge, pair_moments(pairs), Wanted())
+        each = np.asarray(fitted.held_out)
+        return lambda kept, _: ratio(*(each if kept is None else each[kept]).sum(axis=0))
 
     @collect_warnings(discard=True)
     def _noise_notice(self, pairs: PairSet) -> list[str]:
@@ -143,26 +162,54 @@ class ThroughNoise(Model):
     name = "linear signal model"
     reads = ("noise",)
 
-    def find(self, pairs: PairSet, context: Context) -> Finding | str:
-        found, normalize = self.latent.found, self.latent.normalize
-        if isinstance(found, str):
-            warn("latent", self.latent.why_no_split(pairs), SupportWarning)
-            return self.latent.why_no_split(pairs)
+    @property
+    def separation(self) -> Separation | None:
+        return self.latent.found if isinstance(self.latent.found, Separation) else None
 
-        def without(kept: Array, rows: Array) -> Errors:
+    def _signals(
+        self, pairs: PairSet, context: Context
+    ) -> Callable[[Any, Any], list[LinearSignal]]:
+        """The readings, as a function of the pairs and the states that are kept."""
+        found, inputs = self.separation, pairs.recording.inputs
+        assert found is not None
+        gathered = Gathered(pairs, found, context._replace(basis=Basis(inputs) if inputs else None))
+
+        def signals(kept: Array | None, rows: Array | None) -> list[LinearSignal]:
+            if rows is None:
+                return LinearSignal.readings(pairs, found, gathered.scores())
             if (key := hash(rows.tobytes())) not in self._refits:
                 self._refits[key] = found.within(rows)
-            signals = LinearSignal.readings(
-                pairs.subset(kept), self._refits[key], context.subset(kept)
-            )
-            return _linear_errors(signals[1], normalize)
+            return LinearSignal.readings(pairs, self._refits[key], gathered.scores(kept))
 
-        signals = LinearSignal.readings(pairs, found, context)
+        return signals
+
+    def error_with(self, pairs: PairSet, context: Context) -> Callable[[Any, Any], float]:
+        signals = self._signals(pairs, context)
+
+        def error(kept: Array | None, rows: Array | None) -> float:
+            errors = _linear_errors(signals(kept, rows)[0], self.latent.normalize)
+            return ratio(errors.given_inputs, errors.given_nothing)
+
+        return error
+
+    def find(self, pairs: PairSet, context: Context) -> Finding | str:
+        found, normalize = self.separation, self.latent.normalize
+        if found is None:
+            warn("latent", self.latent.why_no_split(pairs), SupportWarning)
+            return self.latent.why_no_split(pairs)
+        signals_of = self._signals(pairs, context)
+
+        def without(kept: Array, rows: Array) -> Errors:
+            return _linear_errors(signals_of(kept, rows)[1], normalize)
+
+        signals = signals_of(None, None)
         errors, *readings = (_linear_errors(signal, normalize) for signal in signals)
         if not (found.rank and signals[0].measurable() and errors.given_nothing > 0):
             warn("latent", why := self.latent.why_no_split(pairs), SupportWarning)
             return Finding(errors, np.nan, without, readings, notes=[why], measured=False)
         floor = on_own_scale(signals[0], normalize)[0].floor()
         notes = ["The shares come from a linear model of the signal."]
-        notes += [NONLINEAR] if looks_nonlinear(signals[0]) else []
-        return Finding(errors, floor, without, readings, notes=notes)
+        weak = bool(looks_nonlinear(signals[0]))
+        return Finding(
+            errors, floor, without, readings, notes=notes + [NONLINEAR] * weak, weak=weak
+        )

@@ -6,13 +6,14 @@
 __all__ = ['Context', 'no_context', 'with_context']
 
 # %% ../../nbs/estimators/context.ipynb #37391714
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.types import Array
 from ..data.inputs import input_rows
 from ..data.pairs import PairSet
+from .input_basis import Basis
 
 # %% ../../nbs/estimators/context.ipynb #508304c4
 class Context(NamedTuple):
@@ -20,13 +21,19 @@ class Context(NamedTuple):
 
     inputs: Array  # (pair, lag)
     past: Array  # (pair, history), the latest first
+    past_inputs: Array  # what led from each of those to the next
+    basis: Basis | None = None  # further functions of the inputs, for a linear model
 
     def subset(self, kept: Array | slice) -> "Context":
-        return Context(self.inputs[kept], self.past[kept])
+        return Context(self.inputs[kept], self.past[kept], self.past_inputs[kept], self.basis)
 
     def read_inputs(self, pairs: PairSet) -> tuple[Array, Array]:
         """What was read during each pair, and on the way from each past state to the next."""
-        return _read(pairs, self.inputs), _read(pairs, self.past + 1)
+        during = _read(pairs, self.inputs)
+        if self.basis is not None and self.inputs.size:
+            ends = self.inputs[:, np.unique([0, pairs.lag // 2, pairs.lag - 1])]
+            during = np.hstack([during, self.basis.read(ends).reshape(len(ends), -1)])
+        return during, _read(pairs, self.past_inputs)
 
 
 def _read(pairs: PairSet, rows: Array) -> Array:
@@ -37,17 +44,18 @@ def _read(pairs: PairSet, rows: Array) -> Array:
 
 def no_context(pairs: PairSet) -> Context:
     nothing = np.empty((len(pairs), 0), int)
-    return Context(nothing, nothing)
+    return Context(nothing, nothing, nothing)
 
 
-def with_context(pairs: PairSet, history: int) -> tuple[PairSet, Context]:
-    """The pairs whose context was observed, and that context."""
+def with_context(pairs: PairSet, history: int, delay: Any = 0) -> tuple[PairSet, Context]:
+    """The pairs whose context was observed, and that context. `delay` is that of the inputs."""
     recording, position = pairs.recording, pairs.recording.position
-    inputs, complete = np.empty((len(pairs), 0), int), np.ones(len(pairs), bool)
+    rows, complete = no_context(pairs).inputs, np.ones(len(pairs), bool)
     if recording.inputs is not None:
-        inputs, complete = input_rows(recording, pairs.source, pairs.lag)
+        rows, complete = input_rows(recording, pairs.source, history + pairs.lag, delay + history)
     past = (pairs.source[:, None] - np.arange(1, history + 1)).clip(0)
     if history:
         complete = complete & (position[pairs.source] - position[past[:, -1]] == history)
         complete &= pairs.source >= history
-    return pairs.subset(complete), Context(inputs, past).subset(complete)
+    context = Context(rows[:, history:], past, rows[:, :history][:, ::-1])
+    return pairs.subset(complete), context.subset(complete)

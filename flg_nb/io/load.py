@@ -18,6 +18,8 @@ import pandas as pd
 from ..core.checks import check_choice, entry_point
 from ..core.errors import InputError
 from ..core.names import LoadOptions
+from ..data.input_kinds import Kinds
+from ..data.inputs import attach
 from ..data.prepare import prepare
 from ..data.recording import Recording, Trajectories, map_recordings
 from ..data.tables import from_table
@@ -59,6 +61,8 @@ def load(
     window: tuple[float, float] | str | None = None,
     where: Sequence[str] | str | None = None,
     sheet: str | None = None,
+    angles: Sequence[str] | str | None = None,
+    categories: Sequence[str] | str | None = None,
 ) -> Trajectories:
     """Read states from a file or a DataFrame. A list may be one comma-separated string.
 
@@ -120,6 +124,10 @@ def load(
         For spike times and NWB: conditions on the units, such as `quality=good,snr>2`.
     sheet
         The sheet of an Excel workbook.
+    angles
+        The inputs that are angles, in radians. An NWB series says so itself.
+    categories
+        The inputs whose numbers are only codes.
     """
     options = LoadOptions(
         variable=variable,
@@ -147,6 +155,8 @@ def load(
         window=window,
         where=where,
         sheet=sheet,
+        angles=angles,
+        categories=categories,
     )
     check_choice("missing", missing, ["raise", "drop"])
     if isinstance(path, pd.DataFrame):
@@ -159,6 +169,8 @@ def load(
         states, choices = _read(file, kind, options)
     details = source | options.noted() | choices
     states = map_recordings(states, lambda one: one.noting("load", **details))
+    if angles is not None or categories is not None:
+        states = attach(states, None, kinds=Kinds(angles, categories))
     if "bin_width" not in choices:
         states = prepare(states, bin_width=bin_width)
     return map_recordings(states, lambda one: _aligned(one, options))

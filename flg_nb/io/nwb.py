@@ -22,7 +22,8 @@ from ..core.memory import check_memory
 from ..core.names import LoadOptions, as_names, choose_units, find_name, option
 from ..core.types import Array
 from ..data.convert import from_arrays
-from ..data.inputs import input_values, named_columns, with_inputs
+from ..data.input_kinds import Kinds
+from ..data.inputs import attach
 from ..data.labels import label_array
 from ..data.recording import Recording, Trajectories, from_recordings, recordings
 from flg_nb.data.spikes import (
@@ -227,31 +228,6 @@ def _cut_series(
     return trials, times
 
 # %% ../../nbs/io/nwb.ipynb #e5572116
-def _resampled(series: Any, starts: Array, stops: Array) -> Array:
-    """One row for each span of time; missing before the series begins."""
-    if series.continuity == "instantaneous":
-        raise InputError(f"{series.name} lists events, which have no value at the times between.")
-    stamps = _stamps(series)
-    check_memory(series.name, series.data.shape)
-    numbers = series.data.dtype.kind in "biuf"
-    values = input_values(series.name, series.get_data_in_units() if numbers else series.data[:])
-    high = np.searchsorted(stamps, stops)
-    if not high.any():
-        raise InputError(f"{series.name} has no sample before the last state.")
-    values, latest = values.reshape(len(stamps), -1), (high - 1).clip(0)
-    held = (stops - stamps[latest]).max()
-    usual = np.median(np.diff(stamps)) if len(stamps) > 1 else 0.0
-    if numbers and series.continuity != "step" and held > 2 * usual:
-        message = f"{series.name} has gaps, through which a sample is held for up to {held:.3g} s."
-        warn("held", message, DataWarning, held)
-    if not numbers:
-        return np.where(high[:, None] > 0, values[latest], "")
-    low = np.minimum(np.searchsorted(stamps, starts), latest)
-    padded = np.vstack([values, values[-1]], dtype=float)  # an end must be a row, for reduceat
-    sums = np.add.reduceat(padded, np.column_stack([low, latest + 1]).ravel())[::2]
-    return np.where(high[:, None] > 0, sums / (latest + 1 - low)[:, None], np.nan)
-
-# %% ../../nbs/io/nwb.ipynb #8294ad11
 def _matching(session: Session, name: str | None) -> list[str]:
     """The sources whose path is `name`, or ends with it."""
     if name in session.sources:
@@ -261,29 +237,22 @@ def _matching(session: Session, name: str | None) -> list[str]:
     ]
 
 
-def _read_inputs(
-    session: Session, one: Recording, origins: Array, width: float | None, names: list[str]
-) -> dict[str, Array]:
-    """The columns of the inputs, for states that are bins of this `width`, or else samples."""
-    now = origins[one.trial] + one.labels["time"]
-    if width:
-        starts, stops = now - 1e-9, now + width - 1e-9  # the nanosecond is for rounding
-    else:
-        follows = np.diff(one.position, prepend=one.position[0]) == 1
-        starts, stops = np.where(follows, np.roll(now, 1), now) + 1e-9, now + 1e-9
-    columns = {}
+def _named_inputs(session: Session, one: Recording, names: list[str]) -> dict[str, Any]:
+    """Each input in a form that `attach` takes."""
+    inputs = {}
     for name in names:
         found = [path for path in _matching(session, name) if path != "units"]
         if name in one.labels:
-            columns[name] = one.labels[name]
+            inputs[name] = name
         elif len(found) == 1:
-            columns |= named_columns(name, _resampled(session.sources[found[0]], starts, stops))
+            inputs[name] = session.sources[found[0]]
+            check_memory(name, session.sources[found[0]].data.shape)
         else:
             raise InputError(
                 f"{session.name} has {'several inputs' if found else 'no input'} named {name!r}. "
                 f"It holds:\n{session.describe()}\nName a series, or a column of the intervals."
             )
-    return columns
+    return inputs
 
 # %% ../../nbs/io/nwb.ipynb #b89336ff
 def _source(session: Session, variable: str | None, inputs: list[str]) -> str:
@@ -305,12 +274,9 @@ def _kept_units(source: Any, names: Array, options: LoadOptions) -> list[int]:
     return kept if options.where is None else units_where(_about(source), options.where, kept)
 
 # %% ../../nbs/io/nwb.ipynb #5fc7c27e
-_Read = tuple[Recording, Array]  # the states, and each trial's time zero on the session's clock
-
-
 def _from_units(
     session: Session, windows: Windows | None, coords: dict[str, Any], options: LoadOptions
-) -> _Read:
+) -> Recording:
     if options.dims is not None:
         raise InputError("dims does not apply to spike times, which have no axes.")
     if options.bin_width is None:
@@ -321,7 +287,7 @@ def _from_units(
     table, width = session.sources["units"], check_positive("bin_width", options.bin_width)
     spikes = _read_spikes(table, _kept_units(table, table.id.data[:], options), session.invalid)
     windows = windows or windows_for(spikes, None, None, width)
-    return bin_spikes(spikes, windows, width, coords, options.missing), windows.zero
+    return bin_spikes(spikes, windows, width, coords, options.missing)
 
 
 def _from_series(
@@ -330,7 +296,7 @@ def _from_series(
     windows: Windows | None,
     coords: dict[str, Any],
     options: LoadOptions,
-) -> _Read:
+) -> Recording:
     dims = as_names(options.dims) or ["time", "unit"][: len(series.data.shape)]
     if sorted(dims) != ["time", "unit"][: len(series.data.shape)]:
         raise InputError(
@@ -344,7 +310,7 @@ def _from_series(
     trials, times = _cut_series(series, axis, kept, windows, invalid)
     coords = coords | {"unit": names[kept], "time": (("trial", "time"), times)}
     (one,) = recordings(from_arrays(trials, missing=options.missing, coords=coords))
-    return one, windows.zero
+    return replace(one, origin=np.nan_to_num(windows.zero))
 
 # %% ../../nbs/io/nwb.ipynb #e62dbe9a
 def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
@@ -367,11 +333,14 @@ def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict
         elif own_events or options.window is not None:
             windows = around(options.align if own_events else 0.0, options.window)
         if variable == "units":
-            one, origins = _from_units(session, windows, coords, options)
+            one = _from_units(session, windows, coords, options)
             choices["bin_width"] = one.dt
         else:
             series = session.sources[variable]
-            one, origins = _from_series(series, session.invalid, windows, coords, options)
-        columns = _read_inputs(session, one, origins, choices.get("bin_width"), inputs)
-    states = from_recordings([with_inputs(one, columns, options.missing)])
+            one = _from_series(series, session.invalid, windows, coords, options)
+        named, kinds = (
+            _named_inputs(session, one, inputs),
+            Kinds(options.angles, options.categories),
+        )
+        states = attach(from_recordings([one]), named, missing=options.missing, kinds=kinds)
     return from_arrays(states, dt=options.dt), choices

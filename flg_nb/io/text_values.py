@@ -124,4 +124,8 @@ def parse_column(cells: Sequence[str], decimal: str) -> Array:
             values.append(np.nan)
         else:
             values.append(" ".join(normalize("NFC", cell).split()))
-    return np.array(values, dtype=object if str in map(type, values) else np.float64)
+    if str not in map(type, values):
+        return np.array(values, dtype=np.float64)
+    # Among other words, "none" is a word too: a trial with no stimulus.
+    named = [cell if cell.lower() == "none" else v for cell, v in zip(cells, values, strict=True)]
+    return np.array(named, dtype=object)

@@ -22,6 +22,7 @@ from ..core.memory import check_memory
 from ..core.types import Array
 from ..core.words import listed
 from ..data.arrays import Store, as_numbers
+from ..data.inputs import delay_of, delayed
 from ..data.labels import in_order, label_array
 from flg_nb.data.recording import (
     Recording,
@@ -63,9 +64,13 @@ def _inputs(law: "Law", inputs: Any, shape: tuple[int, ...]) -> Array:
     if isinstance(inputs, Mapping):
         columns = dict.fromkeys(names, np.zeros(()))
         for name, value in inputs.items():
-            name, value = (f"{name}={value}", 1) if isinstance(value, str) else (name, value)
-            check_choice("input", name, names)
-            columns[name] = _finite(value, "The inputs")
+            given = {f"{name}={value}": 1} if isinstance(value, str) else {name: value}
+            if f"cos({name})" in names:
+                angle = _finite(value, "The inputs")
+                given = {f"cos({name})": np.cos(angle), f"sin({name})": np.sin(angle)}
+            for column, values in given.items():
+                check_choice("input", column, names)
+                columns[column] = _finite(values, "The inputs")
         inputs = np.stack(np.broadcast_arrays(*columns.values()), axis=-1) if names else None
     if inputs is not None and not names:
         raise InputError("This law was fitted without inputs, so it takes none.")
@@ -128,8 +133,12 @@ class Dynamics:
     def score(self) -> xr.Dataset:
         """`next_step` and `held_out_units` on `model`, with limits, the `rank` and a `verdict`."""
         meaning = {"long_name": "dimensions of the law; 0 if there is none"}
-        laws = self._laws.values.flat
-        return self._result([law.score.assign(rank=((), law.rank, meaning)) for law in laws])
+        delay, parts = {"long_name": "steps from an input to the state that it leads to"}, []
+        for law in self._laws.values.flat:
+            parts.append(law.score.assign(rank=((), law.rank, meaning)))
+            if delay_of(law.recording) or self._settings.get("input_delay"):
+                parts[-1]["input_delay"] = ((), delay_of(law.recording), delay)
+        return self._result(parts)
 
     @property
     def states(self) -> Trajectories:
@@ -155,7 +164,9 @@ class Dynamics:
         law, data = self._only("infer"), trajectories(data, inputs=inputs)
         found = []
         for recording in recordings(data):
-            recording = law.matching(recording)
+            recording = delayed(
+                law.matching(recording), delay_of(law.recording) - delay_of(recording)
+            )
             found.append(_with_states(recording, law, law.infer(recording), law.coordinates))
         return from_recordings(found, grid_of(data))
 
@@ -164,7 +175,7 @@ class Dynamics:
         """The mean next state of each point `(..., unit)`, as an array or a DataArray like it.
 
         `inputs` is an array with one input on each place of its last axis, or a dictionary by name.
-        Inputs that are not given are 0.
+        In a dictionary, a category is its text and an angle is in radians. Other inputs are 0.
         """
         from flg_nb.laws.law import as_tensor
 

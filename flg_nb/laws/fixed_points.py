@@ -17,17 +17,9 @@ from torch import Tensor
 from ..core.errors import InputError
 from ..core.types import Array
 from ..estimators.kernel.bandwidth import subsample
-from flg_nb.laws.continua import (
-    Continuum,
-    continua,
-    distances,
-    distinct,
-    linked,
-    linked_sets,
-    run_on,
-)
+from .continua import Continuum, continua, linked, linked_sets, run_on
 from .law import Law, as_tensor
-from .search import Tolerance, jacobian, search, speed_of
+from .search import Tolerance, distances, distinct, jacobian, search, speed_of
 
 # %% ../../nbs/laws/fixed_points.ipynb #ab92e638
 @dataclass(frozen=True, eq=False)
@@ -69,7 +61,7 @@ class Held:
         largest = float(torch.cat([self.visited, self.settled]).norm(dim=1).quantile(0.9))
         fixed = max(1e-7 * self.size, 16 * torch.finfo(self.visited.dtype).eps * largest)
         typical = float(speed_of(self.step, self.some(600)).median())
-        return Tolerance(fixed, slow=max(typical / 10, fixed), reach=self.size)
+        return Tolerance(fixed, slow=max(typical / 10, fixed), reach=self.size, near=self.size / 10)
 
     @cached_property
     def starts(self) -> Tensor:
@@ -116,7 +108,7 @@ def eigenvalues_at(held: Held, points: Tensor) -> Array:
     """(point, mode), largest modulus first."""
     values = np.empty(points.shape, complex)
     for index, point in enumerate(points):
-        values[index] = np.linalg.eigvals(jacobian(held.step, point).double().cpu().numpy())
+        values[index] = torch.linalg.eigvals(jacobian(held.step, point).double().cpu()).numpy()
     order = np.lexsort((-values.imag, -np.abs(values).round(12)), axis=1)
     return np.take_along_axis(values, order, axis=1)
 

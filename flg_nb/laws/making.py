@@ -13,13 +13,26 @@ import numpy as np
 import xarray as xr
 
 from ..core.checks import check_choice, check_count, entry_point
-from ..core.errors import DataWarning, InputError, SupportWarning, about, warn
-from ..data.recording import from_recordings, grid_of, recordings, stack, subjects
+from flg_nb.core.errors import (
+    DataWarning,
+    InputError,
+    SupportWarning,
+    about,
+    collect_warnings,
+    warn,
+)
+from ..data.input_kinds import doubt_codes
+from ..data.inputs import delayed
+from ..data.pairs import pair_set
+from ..data.recording import Recording, from_recordings, grid_of, recordings, stack, subjects
 from ..data.trajectories import dimension_of, trajectories
+from ..estimators.input_timing import Sketch, best_delays, check_delay, share_by_delay
 from ..estimators.kernel.engine import engine_for
+from ..estimators.memory import automatic_lag
 from ..estimators.protocol import warn_unread
+from ..estimators.separation import Separation, separate
 from .dynamics import Dynamics
-from .score import NO_LAW
+from .score import NO_LAW, split
 
 # %% ../../nbs/laws/making.ipynb #4c35dcc9
 def _is_network(data: Any) -> bool:
@@ -49,7 +62,22 @@ def _of_networks(data: Any, inputs: Any, along: str | None, options: Any) -> xr.
     return _on_grid(list(laws.values()), grid_of(stack(recorded, dimension_of(data, along))))
 
 
-def _fitted(data: Any, settings: dict[str, Any], device: Any) -> xr.DataArray:
+def _best_delay(recording: Recording, settings: dict[str, Any]) -> int:
+    """The delay that a quick fit finds on the data that the law is trained on."""
+    if recording.inputs is None:
+        raise InputError("input_delay needs trajectories with inputs.")
+    held, found = split(recording, settings["groups"], settings["random_state"])[1], None
+    with collect_warnings(discard=True):
+        if settings["noise"] in ("poisson", "independent"):
+            found = separate(recording, settings["noise"])
+        found = found if isinstance(found, Separation) and found.rank else None
+        lag = automatic_lag(recording) if found else 1
+        pairs = pair_set(from_recordings([recording]), lag=lag or 1)
+    sketch = Sketch.of(pairs.subset(~held[pairs.source]), found)
+    return int(best_delays(sketch, share_by_delay(sketch))[0])
+
+
+def _fitted(data: Any, settings: dict[str, Any], delay: int | str, device: Any) -> xr.DataArray:
     from flg_nb.laws.fitting import fit_law
     from flg_nb.laws.law import Request
 
@@ -62,7 +90,10 @@ def _fitted(data: Any, settings: dict[str, Any], device: Any) -> xr.DataArray:
     laws = []
     for subject, recording in zip(subjects(data), recordings(data), strict=True):
         with about(subject):
-            laws.append(fit_law(recording, Request(**settings, device=device)))
+            if recording.inputs and recording.inputs_given:
+                doubt_codes(recording.inputs)
+            steps = _best_delay(recording, settings) if isinstance(delay, str) else delay
+            laws.append(fit_law(delayed(recording, steps), Request(**settings, device=device)))
             if not laws[-1].rank:
                 warn("law", NO_LAW, SupportWarning)
     return _on_grid(laws, grid_of(data))
@@ -79,6 +110,7 @@ def dynamics(
     data: Any,
     inputs: Any = None,
     *,
+    input_delay: int | str = 0,
     noise: str | None = None,
     rank: int | None = None,
     dt: float | None = None,
@@ -106,6 +138,8 @@ def dynamics(
         A network, as in `record`, or states, as in `trajectories`; or a dictionary of either.
     inputs
         What the network is run on. For states, by default those that they carry; `[]` uses none.
+    input_delay
+        As in `explain`, for states. A trial's first steps then have no input, and are left out.
     noise
         `"poisson"` for counts, which may be over-dispersed; `"independent"` for Gaussian noise;
         `"calcium"` for fluorescence. Without it the states are taken to be clean.
@@ -130,13 +164,24 @@ def dynamics(
         "groups": groups,
         "random_state": check_count("random_state", random_state, 0),
     }
+    delay = check_delay(input_delay)
     layout: Any = {"dt": dt, "coords": coords, "lengths": lengths, "mask": mask, "dims": dims}
     running = {"state": state, "layers": layers, "initial": initial, "output": output}
     if not _is_network(data):
         _warn_of(running | {"batch_first": batch_first, "training": training}, "recorded states")
         states = trajectories(data, inputs=inputs, along=along, **layout)
-        return Dynamics(_fitted(states, settings, device), settings)
-    _warn_of({"noise": noise, "rank": rank, "steps": steps, "device": device}, "a network")
+        laws = _fitted(states, settings, delay, device)
+        return Dynamics(laws, settings | ({"input_delay": delay} if delay else {}))
+    _warn_of(
+        {
+            "input_delay": delay or None,
+            "noise": noise,
+            "rank": rank,
+            "steps": steps,
+            "device": device,
+        },
+        "a network",
+    )
     running |= {"batch_first": batch_first, "training": training, "random_state": random_state}
     laws = _of_networks(data, inputs, along, layout | running)
     return Dynamics(laws, settings | dict.fromkeys(["noise", "rank", "steps"]))

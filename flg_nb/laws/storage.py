@@ -46,6 +46,7 @@ def save_law(law: Law, settings: dict[str, Any], path: str | os.PathLike[str]) -
         "settings": settings,
         "labels": list(recording.labels),
         "inputs": list(inputs),
+        "angles": sorted(recording.inputs.angles if recording.inputs else []),
         "data": {name: getattr(recording, name) for name in _PLAIN},
     }
     arrays = {f"data.{name}": getattr(recording, name) for name in _ARRAYS}
@@ -65,7 +66,7 @@ def _recording(arrays: dict[str, Array], description: dict[str, Any]) -> Recordi
     return Recording(
         states=Store(arrays["data.states"]),
         labels={name: arrays[f"label.{i}"] for i, name in enumerate(description["labels"])},
-        inputs=Inputs(inputs) if inputs else None,
+        inputs=Inputs(inputs, frozenset(description.get("angles", []))) if inputs else None,
         **fields,
     )
 

@@ -21,6 +21,7 @@ _HOME = {
     "plot_dynamics": "flow_plot",
     "plot_eigenvalues": "flow_plot",
     "plot_experiment": "paper.experiment_figures",
+    "plot_input_delay": "budget_plots",
     "plot_learning_curve": "budget_plots",
     "plot_nulls": "null_plot",
     "plot_planes": "state_space",

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['axes', 'height', 'short', 'meaning', 'legend', 'rows_of', 'label_width', 'name_rows', 'point', 'floor_mark',
-           'spans_decades', 'panels']
+           'spans_decades', 'axes_for_panels', 'panels']
 
 # %% ../../nbs/reporting/canvas.ipynb #1527015c
 import math
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
@@ -119,6 +120,14 @@ def spans_decades(values: Any) -> bool:
     return bool(len(values) and values.min() > 0 and values.max() > 20 * values.min())
 
 # %% ../../nbs/reporting/canvas.ipynb #d62b4e42
+def axes_for_panels(ax: Axes | None, count: int) -> Axes:
+    """`ax`, or the axes of a new figure with room for this many panels."""
+    found, columns = axes(ax), math.ceil(math.sqrt(count))
+    if ax is None and count > 1 and isinstance(found.figure, Figure):
+        found.figure.set_size_inches(3.6 * columns, 0.8 + 3 * math.ceil(count / columns))
+    return found
+
+
 def panels(ax: Axes, rows: list[Any]) -> list[Axes]:
     """One axes for each cell, titled with its name."""
     if len(rows) > 16:

@@ -31,6 +31,7 @@ from ..io.load import load
 from ..laws.dynamics import Dynamics
 from flg_nb.reporting.arguments import (
     ANALYSING,
+    DELAYING,
     EXPLAINING,
     KEEPING,
     PREPARING,
@@ -86,7 +87,7 @@ def _more(
     more = {}
     if "budget" in asked:
         noise = "independent" if is_noisy(result) else None
-        learning: dict[str, Any] = {"noise": noise} | options("noise", "confidence")
+        learning: dict[str, Any] = {"noise": noise} | options("noise", "confidence", "input_delay")
         if learning["noise"] is None:
             learning |= {"learner": "ridge"} | options("learner", "device")
         more["budget"] = flg_nb.explain(data, **pairing, **learning)
@@ -111,7 +112,9 @@ def _law(data: Any, result: xr.Dataset, options: dict[str, Any]) -> Dynamics:
             noise = "poisson"
         except InputError:
             noise = "independent"
-    names = [name for name in ("groups", "device", "random_state") if name in options]
+    names = [
+        name for name in ("groups", "device", "random_state", "input_delay") if name in options
+    ]
     return flg_nb.dynamics(data, noise=noise, **{name: options[name] for name in names})
 
 # %% ../../nbs/reporting/cli.ipynb #36fee0fd
@@ -151,6 +154,9 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     )
     if options.get("dynamics") and options.get("noise") == "calcium":
         del analysing["noise"]  # only a law has a model of calcium
+    delayed = options["command"] == "analyze" and analysing.pop("input_delay", 0)
+    if delayed and not (options["budget"] or options["dynamics"]):
+        raise InputError("--input-delay goes with --budget or --dynamics.")
     if "metric" in analysing:
         analysing["metric"] = _metric(options["metric"])
     systems = [load(file, **those_of(READING, options)) for file in files]
@@ -163,7 +169,7 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         result = flg_nb.explain(data, **analysing)
     else:
         result = flg_nb.audit(data, **analysing)
-    more = _more(data, result, analysing, asked, console)
+    more = _more(data, result, analysing | those_of(DELAYING, options), asked, console)
     evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
     if options.get("dynamics"):
         evidence = replace(evidence, law=_law(data, result, options))

@@ -79,6 +79,8 @@ def to_json(result: xr.Dataset, doubts: list[str], more: Mapping[str, xr.Dataset
     out["results"] = _records(result)
     if differences := [str(name) for name in result if str(name).endswith("_difference")]:
         out["differences"] = _records(result, differences)
+    for name in ("own_share", "share_by_delay"):
+        out |= {name: _records(result, [name])} if name in result else {}
     for name, other in more.items():
         out[name] = _records(other, _IN_JSON.get(name))
     return json.dumps(out, indent=1, allow_nan=False, default=str)

@@ -21,7 +21,7 @@ from ..core.words import number, printable
 from ..estimators.latent import MUCH_NOISE
 
 # %% ../../nbs/reporting/entries.ipynb #41808f8b
-INNER = {"unit", "unit_", "pair", "axis", "system_"}
+INNER = {"unit", "unit_", "pair", "axis", "system_", "input_name", "tried_delay"}
 
 
 def check_result(result: Any, *variables: str, source: str = "") -> None:

@@ -84,6 +84,9 @@ def _budget(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
         "The mean squared step was split into what the state, then any inputs, and then "
         f"{settings['history_steps']} earlier states each add to its prediction."
     )
+    if settings.get("input_delay"):
+        how = ", chosen on training folds" if settings["input_delay"] == "auto" else ""
+        yield f"Inputs acted after a delay of {listed(result['input_delay'])} steps{how}."
     if is_of_law(result) and settings["law"].get("exact"):
         yield (
             "The shares came from stepping the network itself, with next inputs drawn from those "

@@ -17,6 +17,7 @@ from ..core.errors import InputError
 from ..estimators.table import kind_of
 from flg_nb.reporting.canvas import (
     axes,
+    axes_for_panels,
     floor_mark,
     legend,
     meaning,
@@ -122,7 +123,7 @@ def plot_profile(
         ax = _profile(result, variable, along, axes(ax))
     else:
         check_choice("dimension", col, [dim for dim in result[variable].dims if dim != along])
-        ax, rows = axes(ax), list(cells(result, [col]))
+        ax, rows = axes_for_panels(ax, result.sizes[col]), list(cells(result, [col]))
         inner = panels(ax, rows)
         for (_, cell), panel in zip(rows, inner, strict=True):
             _profile(cell, variable, along, panel)

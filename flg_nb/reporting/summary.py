@@ -146,8 +146,11 @@ def _budget(cell: xr.Dataset, show: Show) -> list[Section]:
     ]
     more = [
         [name, show(cell, name, 3)]
-        for name in ("state_floor", "inputs_alone", "pair_transport", "n_scored")
+        for name in ("state_floor", "inputs_alone", "shifted_share", "pair_transport", "n_scored")
+        if name in cell
     ]
+    for at, one in cells(cell, ["input_name"]) if "own_share" in cell else ():
+        more.append([f"own_share of {caption(at)}", show(one, "own_share", 3)])
     return [
         Section("Shares of the motion", header, rows),
         _verdict(cell),

@@ -11,13 +11,13 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from ...analysis.budget_verdict import CHECK_TIMING
+from ...analysis.input_checks import ON_INPUTS
 from ...core.errors import InputError
 from ...core.words import listed
 from ...estimators.budget import SOURCES
 from ...estimators.nonlinearity import NONLINEAR
 from ...estimators.table import kind_of
-from ..budget_plots import SOURCE_COLORS, plot_budget
+from ..budget_plots import SOURCE_COLORS, plot_budget, plot_input_delay
 from ..canvas import legend, rows_of, short
 from ..entries import caption, is_budget, is_noisy, is_of_law, settings_of
 from ..evidence import Evidence
@@ -132,8 +132,10 @@ def what_moves_them(evidence: Evidence) -> Answer:
     whole = evidence.result if is_budget(evidence.result) else evidence.budget
     budget = _from_fraction(evidence) if whole is None else whole
     verdicts = [] if whole is None else [str(text) for text in np.ravel(whole["verdict"])]
-    if any(CHECK_TIMING in verdict for verdict in verdicts):
-        answer.notes.append(CHECK_TIMING)
+    said = [line for verdict in verdicts[:6] for line in verdict.splitlines()]
+    answer.notes += dict.fromkeys(line for line in said if any(cue in line for cue in ON_INPUTS))
+    if whole is not None and "share_by_delay" in whole and whole["share_by_delay"].any():
+        plot_input_delay(whole, ax=answer.panel(4.6, 3.3))
     signal = evidence.signal_budget
     of_signal = [] if signal is None else [str(text) for text in np.ravel(signal["verdict"])]
     if any(NONLINEAR in verdict for verdict in verdicts + of_signal):
