@@ -101,5 +101,6 @@ website:
           - analysis/null_test.ipynb
           - analysis/surrogates.ipynb
           - analysis/planes.ipynb
+          - core/memory.ipynb
           - reporting/cli.ipynb
           - reference.ipynb

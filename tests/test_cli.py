@@ -41,7 +41,8 @@ def test_every_option_is_a_flag():
     assert options(flg.load) == set(arguments.READING)
     assert options(flg.prepare) - set(arguments.READING) == set(arguments.PREPARING)
     assert options(flg.audit) == {"dt", "client", *arguments.ANALYSING, *arguments.KEEPING}
-    assert options(flg.compare) == {"dt", "client", "robustness", *arguments.ANALYSING}
+    only_in_python = {"of", "inputs", "input_delay", "history"}  # `flg explain` gives budgets
+    assert options(flg.compare) - only_in_python == {"dt", "client", "robustness", *arguments.ANALYSING}
 
 
 def test_analyze_prints_and_writes_the_audit(flg_says):

@@ -139,3 +139,9 @@ def test_the_command_prints_distances_or_says_why_not(tmp_path, capsys):
     assert "No distances" in run(two | {"b": turning(0.9)[:1]}).err
     many = {f"s{i}": turning(0.3 * (i // 2), i) for i in range(8)}
     assert run(many).out.splitlines()[-1].split()[:2] == ["s7", "s6"]
+
+
+def test_white_noise_of_uneven_size_does_not_move_a_system(rng):
+    clean = flg.theory.rotation(2, angle=0.8, decay=0.95).sample(1500, 100, random_state=1)
+    noisy = clean + clean.std() * np.array([1.2, 0.05]) * rng.normal(size=clean.shape)
+    assert flg.distances({"clean": clean, "noisy": noisy}).distance.max() < 0.03

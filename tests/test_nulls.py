@@ -100,3 +100,9 @@ def test_what_the_data_cannot_answer_has_no_p():
 def test_bad_input(data, options, message):
     with pytest.raises(flg.InputError, match=message):
         flg.null_test(data, **options)
+
+
+def test_drifts_over_a_session_are_not_taken_for_coupling(rng):
+    states = rng.normal(size=(30, 10, 6)) + 0.5 * rng.normal(size=(30, 1, 6)).cumsum(axis=0)
+    with pytest.warns(flg.DataWarning, match="drift over the session"):
+        flg.null_test(states, null="unit", n=19)

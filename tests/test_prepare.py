@@ -99,3 +99,11 @@ def test_mistakes(rng, options, message):
     labels = {"cue": ("trial", [200, 300])}
     with pytest.raises(flg.InputError, match=message):
         flg.prepare(flg.trajectories(rng.normal(size=(2, 10, 2)), dt=0.1, coords=labels), **options)
+
+
+def test_components_that_drop_the_motion_say_so(rng):
+    slow = 30 * rng.normal(size=(40, 1, 1)) + np.zeros((40, 20, 1))
+    states = np.concatenate([slow, rng.normal(size=(40, 20, 4))], axis=2)
+    with pytest.warns(flg.DataWarning, match="99% of the variance and 2.% of the motion"):
+        reduced = flg.prepare(states, components=2)
+    assert "that part alone" in flg.explain(reduced, learner="ridge").verdict.item()

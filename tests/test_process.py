@@ -34,9 +34,11 @@ import sys, time
 from flg_nb.core.progress import progress
 if sys.argv[1] == "terminal":
     sys.stderr.isatty = lambda: True
-with progress(2, "work") as bar:
-    bar.start_t = bar.last_print_t = time.time() - 60
-    bar.update()
+with progress(2, "call") as call:
+    call.update()
+    with progress(2, "work") as work:
+        work.update()
+        time.sleep(3)
 """
 
 
@@ -47,7 +49,7 @@ with progress(2, "work") as bar:
 def test_a_bar_is_only_for_whoever_watches(stream, switch, shown):
     others = {name: value for name, value in os.environ.items() if name != "TQDM_DISABLE"}
     done = python(LONG_WORK, stream, env=others | switch, check=True)
-    assert "1/2" in done.stderr if shown else done.stderr == ""
+    assert "work:  75%" in done.stderr if shown else done.stderr == ""
 
 
 def test_a_notebook_is_watched():

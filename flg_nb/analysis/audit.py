@@ -19,7 +19,7 @@ from .circulation import TEST_NAMES, residual_p_value, reversal_p_value
 from .geometry import measure, with_sources
 from .intervals import Jackknife, check_confidence
 from .results import along
-from .verdict import filter_notice, from_model, verdict
+from .verdict import components_notice, filter_notice, from_model, verdict
 from ..core.checks import as_list, entry_point
 from ..core.errors import about, collect_warnings
 from ..data.pairs import PairSet
@@ -215,7 +215,7 @@ def audit(
             denoiser=denoiser,
             wanted=wanted,
             jackknife=Jackknife(recording, normalize, options, confidence),
-            notices=filter_notice(recording),
+            notices=filter_notice(recording) + components_notice(recording),
         )
         computes.append(compute)
     settings = options.recorded() | {"confidence": confidence, "most_pairs_shuffled": _SHUFFLED}

@@ -26,6 +26,7 @@ from flg_nb.core.errors import (
     relay,
     warn,
 )
+from ..core.progress import progress
 from ..core.sending import run_on
 from ..core.threads import one_blas_thread
 from ..core.types import Array
@@ -115,7 +116,11 @@ class _Job:
 
 def _run_jobs(jobs: list[_Job], client: Any) -> list[xr.Dataset]:
     if client is None:
-        done = [job.run() for job in jobs]
+        done = []
+        with progress(len(jobs), "estimating") as stage:
+            for job in jobs:
+                done.append(job.run())
+                stage.update()
     elif hasattr(client, "gather"):
         done = run_on(client, [job.run for job in jobs])
     else:

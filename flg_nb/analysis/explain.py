@@ -17,7 +17,7 @@ from .budget_verdict import budget_verdict
 from .cells import Cells
 from .input_checks import Timing, input_shares
 from .intervals import Jackknife, check_confidence, t_quantile
-from .verdict import filter_notice, from_model
+from .verdict import components_notice, filter_notice, from_model
 from ..core.checks import check_count, entry_point
 from ..core.errors import InputError, SupportWarning, about, collect_warnings, warn
 from ..core.types import Array
@@ -28,8 +28,8 @@ from ..data.recording import Recording
 from ..data.trajectories import trajectories
 from ..estimators.budget import SOURCES, Errors, Finding, Model
 from ..estimators.budget_models import HeldOut, ThroughNoise
-from ..estimators.context import with_context
-from ..estimators.input_timing import check_delay
+from ..estimators.context import check_context, with_context
+from ..estimators.input_timing import can_be_timed, check_delay
 from ..estimators.latent import Latent
 from ..estimators.protocol import Options, warn_unread
 from ..estimators.schema import pair_moments
@@ -112,11 +112,12 @@ def explain(
     """
     options = Options(
         noise="independent" if noise is None else noise,
-        learner=learner if noise is None else "ridge",
+        learner=learner,
         groups=groups,
         device=device,
         random_state=random_state,
     )
+    options = options if noise is None else replace(options, learner="ridge")
     options, client = options.sharing(client)
     check_confidence(confidence)
     history = check_count("history", history, 0)
@@ -138,12 +139,14 @@ def explain(
                 raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
             if recording.inputs and recording.inputs_given and not laws:
                 doubt_codes(recording.inputs)
+            if not laws or not laws[index].exact:
+                check_context(system.at_lags, history, squared=noise is not None)
             if laws:
                 model = _under(laws[index], confidence, random_state)
             else:
                 model = _model_of(recording, options, normalize, denoise=noise is not None)
         jackknife = Jackknife(recording, normalize, options, confidence)
-        notices = [] if laws else filter_notice(recording)
+        notices = [] if laws else filter_notice(recording) + components_notice(recording)
         checked = not laws and recording.inputs is not None
         checked &= recording.inputs_given or delay == "auto"
         computes.append(_Budget(model, history, delay, checked, jackknife, notices))
@@ -235,7 +238,7 @@ class _Budget:
 
     def __call__(self, every: PairSet) -> xr.Dataset:
         timing, options = None, self.jackknife.options
-        if self.checks_inputs and not every.recording.explicit and len(every) >= 20:
+        if self.checks_inputs and can_be_timed(every):
             timing = Timing.of(self.model, every, self.delay, options.groups, options.random_state)
         delay = timing.delay if timing else 0 if isinstance(self.delay, str) else self.delay
         pairs, context = with_context(every, self.history, timing.of_pairs if timing else delay)

@@ -91,7 +91,7 @@ def _on_signal_scale(scores: Array, position: Array) -> Array:
     one, two = (_lagged(scores @ strong, position, lag) for lag in (1, 2))
     signal = one @ np.linalg.pinv(two) @ one
     variances, axes = np.linalg.eigh((signal + signal.T) / 2)
-    carried = np.sqrt(np.sum(axes * (_carried(one) @ axes), axis=0).clip(_DIVISIBLE**2, 1))
+    carried = np.sum(axes * (_carried(one) @ axes), axis=0).clip(_DIVISIBLE**2, 1)
     gain, axes = 1 / np.sqrt(variances.clip(carried, 1)), strong @ axes
     return scores + (scores @ axes * (gain - 1)) @ axes.T
 

@@ -18,6 +18,7 @@ from .results import along
 from ..core.checks import entry_point
 from ..core.errors import about
 from ..data.pairs import PairSet
+from ..data.span import in_span
 from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Moments, Wanted, observables, pair_moments
 from ..estimators.table import make_estimator
@@ -142,8 +143,10 @@ def measure(
     """The observables of one cell, and the moments behind them at each bandwidth."""
     if estimator.options.groups is not None:
         pairs.recording.label(estimator.options.groups)  # it must exist, even if it goes unused
-    raw = pair_moments(pairs, wanted.tensors)
-    results = estimator.at_bandwidths(pairs, raw, wanted)
+    by_unit = wanted.tensors or wanted.pointwise
+    narrow = in_span(pairs) if estimator.needs_only_distances and not by_unit else pairs
+    raw = pair_moments(narrow, wanted.tensors)
+    results = estimator.at_bandwidths(narrow, raw, wanted)
     intervals = jackknife.intervals(pairs, estimator, results, raw)
     parts = []
     for moments, ends in zip(results, intervals, strict=True):

@@ -18,25 +18,48 @@ def _others(axis: int) -> tuple[int, ...]:
     return tuple(other for other in range(3) if other != axis)
 
 
+def _variances(multipliers: list[Array]) -> Array:
+    first, second, third = np.ix_(*multipliers)
+    return 1 / (first + second + third)
+
+
+def _sums(values: Array) -> list[Array]:
+    return [values.sum(axis=_others(axis)) for axis in range(3)]
+
+
+def _newton_step(variances: Array, excess: Array) -> list[Array]:
+    squares = variances**2
+    (a, b, c), (bc, ac, ab) = map(np.diag, _sums(squares)), (squares.sum(axis=i) for i in range(3))
+    hessian = np.block([[a, ab, ac], [ab.T, b, bc], [ac.T, bc.T, c]])
+    size = np.sqrt(hessian.diagonal())
+    # It is singular, since a constant can be moved from one axis's multipliers to another's.
+    scaled = hessian / np.outer(size, size) + 1e-10 * np.eye(len(size))
+    step = np.linalg.solve(scaled, excess / size) / size
+    return np.split(step, np.cumsum(variances.shape)[:2])
+
+# %% ../../nbs/analysis/max_entropy.ipynb #19559a50
 def fit_variances(eigenvalues: list[Array]) -> Array:
     """The array d whose sums over two axes are the `eigenvalues` of the third."""
-    targets = np.ix_(*eigenvalues)
-    multipliers = [1 / target for target in targets]
-    for _ in range(5000):
-        worst = 0.0
-        for axis, target in enumerate(targets):
-            variances = 1 / (multipliers[0] + multipliers[1] + multipliers[2])
-            excess = variances.sum(axis=_others(axis), keepdims=True) / target
-            multipliers[axis] = multipliers[axis] * excess
-            worst = max(worst, np.abs(excess - 1).max())
-        if worst < 1e-6:  # far below what any number of draws could show
+    multipliers, targets = [1 / values for values in eigenvalues], np.concatenate(eigenvalues)
+    for _ in range(200):
+        for axis, target in enumerate(eigenvalues):
+            multipliers[axis] *= _variances(multipliers).sum(axis=_others(axis)) / target
+        variances = _variances(multipliers)
+        excess = np.concatenate(_sums(variances)) - targets
+        if (worst := np.abs(excess / targets).max()) < 1e-6:  # far below what draws could show
             break
+        step = _newton_step(variances, excess)
+        first, second, third = np.ix_(*step)
+        length = 0.7 / max(0.7, -(variances * (first + second + third)).min())
+        moved = [one + length * change for one, change in zip(multipliers, step, strict=True)]
+        least = sum(one.min() for one in moved)
+        multipliers = [one - one.min() + least / 3 for one in moved]
     if worst > 1e-3:
         message = f"The null's covariances match those of the data only to within {worst:.1%}."
         warn("entropy", message, SupportWarning, worst)
     return variances
 
-# %% ../../nbs/analysis/max_entropy.ipynb #19559a50
+# %% ../../nbs/analysis/max_entropy.ipynb #8143a275
 @dataclass(frozen=True)
 class MaxEntropy:
     """A fitted null. Directions in which the data do not vary are left out of the `bases`."""
@@ -61,7 +84,7 @@ def fit_max_entropy(values: Array) -> MaxEntropy:
     bases, eigenvalues = [], []
     for axis, size in enumerate(values.shape):
         unfolded = np.moveaxis(centred, axis, 0).reshape(size, -1)
-        vectors, singular, _ = np.linalg.svd(unfolded, full_matrices=False)
+        vectors, singular, _ = np.linalg.svd(np.linalg.qr(unfolded.T, "r").T, full_matrices=False)
         varies = singular > 1e-6 * singular[0]  # the rest is rounding, in single precision
         bases.append(vectors[:, varies])
         eigenvalues.append(singular[varies] ** 2)

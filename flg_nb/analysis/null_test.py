@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -20,37 +20,65 @@ from .results import along
 from .surrogates import NULLS, Null
 from ..core.checks import as_list, check_choice, check_count, entry_point
 from ..core.errors import DataWarning, InputError, SupportWarning, about, warn
+from ..core.memory import check_memory, check_time
 from ..core.progress import progress
-from ..core.threads import one_blas_thread
+from ..core.sending import scatter
+from ..core.threads import in_threads, one_blas_thread
 from ..core.types import Array
 from ..data.overlap import instants
 from ..data.pairs import PairSet
+from ..data.span import in_span
 from ..estimators.folds import Folds, make_folds
-from ..estimators.schema import Flow, pair_moments, ratio
+from ..estimators.schema import pair_moments, ratio
 
 # %% ../../nbs/analysis/null_test.ipynb #fce73522
 _PENALTIES = 10.0 ** np.arange(3, -8, -1)[:, None]  # in units of the sources' sum of squares
 
 
-def _errors(pairs: PairSet, x: Array, dx: Array, train: Array, test: Array) -> Array:
-    """The weighted squared error on the pairs `test`, at each penalty."""
-    x, dx = x - x[train].mean(axis=0), dx - dx[train].mean(axis=0)
-    known = x[train]
-    size = np.vdot(known, known) or 1.0
-    rest = dx - np.vdot(known, dx[train]) / size * x
-    rest = rest if pairs.root is None else rest @ pairs.root
-    if len(known) < pairs.n_units:
-        axes, singular, _ = np.linalg.svd(known.T, full_matrices=False)
-        variance = singular**2
-    else:
-        variance, axes = np.linalg.eigh(known.T @ known)
-    gain, cross = 1 / (variance + _PENALTIES * size), axes.T @ (known.T @ rest[train])
-    weight = np.sqrt(pairs.rho[test])[:, None]
-    z, target = weight * x[test] @ axes, weight * rest[test]
-    linear, quadratic = (z.T @ target * cross).sum(axis=1), (z.T @ z) * (cross @ cross.T)
-    return np.vdot(target, target) - 2 * gain @ linear + (gain @ quadratic * gain).sum(axis=1)
+class _Sums(NamedTuple):
+    """Weighted sums over some pairs. `energy` is in the metric."""
+
+    count: Any
+    x: Array
+    dx: Array
+    x_x: Array
+    x_dx: Array
+    energy: Any
+
+
+def _sums(pairs: PairSet, x: Array, dx: Array, weight: Array) -> _Sums:
+    rooted = x * np.sqrt(weight)[:, None]
+    x_dx, energy = (x.T * weight) @ dx, weight @ pairs.inner(dx)
+    return _Sums(weight.sum(), weight @ x, weight @ dx, rooted.T @ rooted, x_dx, energy)
+
+
+def _total(parts: list[_Sums]) -> _Sums:
+    return _Sums(*(sum(each) for each in zip(*parts, strict=True)))
 
 # %% ../../nbs/analysis/null_test.ipynb #babfb5a1
+def _errors(train: _Sums, test: _Sums, metric: Array | None) -> Array:
+    """The squared error on `test`, at each penalty."""
+    x_mean, dx_mean = train.x / train.count, train.dx / train.count
+
+    def centred(sums: _Sums) -> tuple[Array, Array]:
+        x = sums.x - sums.count * x_mean
+        x_x = sums.x_x - np.outer(x, x_mean) - np.outer(x_mean, sums.x)
+        return x_x, sums.x_dx - np.outer(x, dx_mean) - np.outer(x_mean, sums.dx)
+
+    def measured(values: Array) -> Array:
+        return values if metric is None else values @ metric
+
+    (known, known_dx), (new, new_dx) = centred(train), centred(test)
+    size = known.trace() if known.trace() > 1e-12 * train.x_x.trace() else np.inf
+    alpha, (variance, axes) = known_dx.trace() / size, np.linalg.eigh(known)
+    gain, cross = 1 / (variance + _PENALTIES * size), axes.T @ (known_dx - alpha * known)
+    rest = test.energy + measured(dx_mean) @ (test.count * dx_mean - 2 * test.dx)
+    rest += alpha * measured(alpha * new - 2 * new_dx).trace()
+    linear = (axes.T @ (new_dx - alpha * new) * measured(cross)).sum(axis=1)
+    quadratic = (axes.T @ new @ axes) * (measured(cross) @ cross.T)
+    return rest - 2 * gain @ linear + (gain @ quadratic * gain).sum(axis=1)
+
+# %% ../../nbs/analysis/null_test.ipynb #4b171fb3
 STATISTICS = ["fraction", "circulation"]
 
 
@@ -59,19 +87,25 @@ class _Statistics:
     """The two statistics of some pairs, or of the same rows of a surrogate."""
 
     pairs: PairSet
-    splits: list[tuple[Array, Array]]  # the pairs to learn from, and those to score
+    teams: list[tuple[Array, Array]]  # the pairs of each, and those that may be learnt from
 
     def of(self, pairs: PairSet) -> list[float]:
-        x, dx = pairs.read()
-        fraction = np.nan
-        if self.splits:
-            errors = np.array([_errors(pairs, x, dx, *split) for split in self.splits])
+        pairs, scored, taught = in_span(pairs), [], []
+        for rows, lessons in self.teams:
+            x, dx = pairs.read(rows)
+            weight, equal = pairs.rho[rows], np.isin(rows, lessons) / len(pairs)
+            scored.append(_sums(pairs, x, dx, weight))
+            same = np.array_equal(weight, equal)
+            taught.append(scored[-1] if same else _sums(pairs, x, dx, equal))
+        whole, fraction, root = _total(scored), np.nan, pairs.root
+        if len(scored) > 1:
+            metric = None if root is None else root @ root
+            others = (_total(taught[:i] + taught[i + 1 :]) for i in range(len(taught)))
+            errors = np.array([_errors(*two, metric) for two in zip(others, scored, strict=True)])
             chosen = (errors.sum(axis=0) - errors).argmin(axis=1)
-            spread = errors[np.arange(len(errors)), chosen].sum()
-            fraction = 1 - ratio(spread, pairs.rho @ pairs.inner(dx))
-        flow = Flow()
-        flow.add(x, dx, pairs.rho)
-        return [fraction, flow.norms(pairs.root)[0] / pairs.tau]
+            fraction = 1 - ratio(errors[np.arange(len(errors)), chosen].sum(), whole.energy)
+        skew = whole.x_dx - whole.x_dx.T
+        return [fraction, np.linalg.norm(skew if root is None else root @ skew @ root) / pairs.tau]
 
     def of_draws(self, null: Null, seeds: list[np.random.SeedSequence]) -> list[list[float]]:
         with one_blas_thread:
@@ -79,14 +113,13 @@ class _Statistics:
             return [self.of(replace(self.pairs, recording=one)) for one in drawn]
 
 
-def _splits(folds: Folds) -> list[tuple[Array, Array]]:
+def _teams(folds: Folds) -> list[tuple[Array, Array]]:
+    held_out = folds.teams if len(folds.folds) >= len(folds.teams) else folds.folds
     if len(folds.teams) < 3:
         warn("few", f"{len(folds.part)} pairs are too few to cross-fit.", SupportWarning, np.inf)
-        return []
-    held_out = folds.teams if len(folds.folds) >= len(folds.teams) else folds.folds
+        held_out = [frozenset().union(*folds.folds)]
     return [
-        (folds.training_rows(parts), np.flatnonzero(np.isin(folds.part, list(parts))))
-        for parts in held_out
+        (np.flatnonzero(np.isin(folds.part, list(one))), folds.rows_of(one)) for one in held_out
     ]
 
 # %% ../../nbs/analysis/null_test.ipynb #7e842e36
@@ -94,16 +127,15 @@ def _draws(statistics: _Statistics, null: Null, n: int, random_state: int, clien
     seeds = np.random.SeedSequence(random_state).spawn(n)
     batches = [seeds[start : start + 5] for start in range(0, n, 5)]
     if client is None:
-        done = (statistics.of_draws(null, batch) for batch in batches)
-    else:
-        sent = client.scatter([statistics, null], hash=False)
-        futures = [client.submit(_Statistics.of_draws, *sent, batch) for batch in batches]
-        done = (future.result() for future in futures)
-    values = []
-    with progress(n, f"null {null.name}") as bar:
-        for batch_values in done:
-            values += batch_values
-            bar.update(len(batch_values))
+        with in_threads(
+            partial(statistics.of_draws, null), batches, len(batches), null.name
+        ) as done:
+            return np.concatenate(list(done))
+    sent, values = scatter(client, [statistics, null]), []
+    with progress(len(batches), null.name) as stage:
+        for future in [client.submit(_Statistics.of_draws, *sent, batch) for batch in batches]:
+            values += future.result()
+            stage.update()
     return np.array(values)
 
 
@@ -128,7 +160,7 @@ def _test(
     client: Any,
     random_state: int,
 ) -> xr.Dataset:
-    statistics = _Statistics(pairs, _splits(make_folds(pairs, groups, random_state)))
+    statistics = _Statistics(pairs, _teams(make_folds(pairs, groups, random_state)))
     observed, valid = np.array(statistics.of(pairs)), instants(pairs.recording) is None
     if not valid:
         message = (
@@ -136,11 +168,24 @@ def _test(
             "Keep one copy of each state, or pass the recording that the windows were cut from."
         )
         warn("overlap", message, DataWarning)
-    parts = [
-        _against(observed, _draws(statistics, null, n, random_state, client), valid)
-        for null in nulls.values()
-    ]
+    parts = []
+    with progress(len(nulls), "nulls") as stage:
+        for null in nulls.values():
+            parts.append(
+                _against(observed, _draws(statistics, null, n, random_state, client), valid)
+            )
+            stage.update()
     return along(parts, "null", list(nulls), swept).assign(fraction_floor=pair_moments(pairs).floor)
+
+
+def _check_size(every: list[PairSet], n: int, n_nulls: int, client: Any) -> None:
+    each = 0.0
+    for pairs in every:
+        width = min(pairs.n_units, 4 * len(pairs)) if pairs.root is None else pairs.n_units
+        check_memory(f"The sums of {width:,} units", (15, width, width), advice="Keep fewer units.")
+        each += 4e7 + 3 * len(pairs) * pairs.n_units * width + 60 * width**3  # 2 ms for setting up
+    if client is None:
+        check_time(f"{n:,} draws", n * n_nulls * each, "Use fewer draws, nulls or units.")
 
 
 def _fit(cells: Cells, name: str, within: str | None) -> list[Null]:
@@ -209,6 +254,7 @@ def null_test(
     if client is not None and not hasattr(client, "scatter"):
         raise InputError(f"client must be a distributed.Client, not a {type(client).__name__}.")
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
+    _check_size([one for system in cells.systems for one in system.at_lags], n, len(names), client)
     fitted = _fit_all(cells, within) if null is None else {k: _fit(cells, k, within) for k in names}
     settings: dict[str, Any] = {"n": n, "groups": groups, "random_state": random_state}
     computes = []

@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .max_entropy import fit_max_entropy
 from ..core.checks import check_choice, check_count, entry_point
-from ..core.errors import InputError
+from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.types import Array
 from ..data.arrays import Store
@@ -100,6 +101,17 @@ class _Trial(Null):
         return self.values[_permutation(self._cell, rng.random(len(self._cell)))]
 
 # %% ../../nbs/analysis/surrogates.ipynb #0f2307d3
+def _drift(cube: Array, cell: Array) -> float:
+    """The correlation of each unit's mean with that in the next trial of its cell, if clear."""
+    means = pd.DataFrame(cube.mean(axis=1))
+    means -= means.groupby(cell).transform("mean")
+    means = means.loc[:, means.std() > 1e-9 * means.std().max()]
+    products = (means * means.groupby(cell).shift()).dropna().to_numpy() / means.var().to_numpy()
+    by_trial = products.mean(axis=1) if products.size else np.zeros(1)
+    clear = by_trial.mean() > max(0.15, 3 * by_trial.std() / np.sqrt(len(by_trial)))
+    return float(by_trial.mean()) if clear else 0.0
+
+
 class _Unit(Null):
     name = "unit"
 
@@ -107,6 +119,13 @@ class _Unit(Null):
         super().__init__(recording, within)
         self._cube, self._cell = self._as_cube()
         self._need_company(self._cell, "trials")
+        if (drift := _drift(self._cube, self._cell)) > 0:
+            message = (
+                f"The units drift over the session: successive trials correlate at {drift:.2f}. "
+                "Independent drifts alone would stand out from the null 'unit', so a small p does "
+                "not show coupling. Label short blocks of trials, and pass that label as within=."
+            )
+            warn("drift", message, DataWarning, drift)
 
     def _states(self, rng: np.random.Generator) -> Array:
         n_trials, _, n_units = self._cube.shape

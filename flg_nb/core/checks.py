@@ -18,6 +18,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from .errors import InputError, collect_warnings
+from .progress import progress
 
 # %% ../../nbs/core/checks.ipynb #65ebd236
 def check_choice(name: str, value: Any, valid: Iterable[Any]) -> None:
@@ -76,7 +77,7 @@ class _UnknownOption(InputError, TypeError):
 
 
 def entry_point(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Check the names of the keywords, and issue each warning once a call."""
+    """Check the names of the keywords, issue each warning once a call, and show one bar."""
     valid = inspect.signature(function).parameters
 
     @wraps(function)
@@ -86,7 +87,7 @@ def entry_point(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
                 check_choice("option", name, valid)
         except InputError as error:
             raise _UnknownOption(str(error)) from None
-        with collect_warnings():
+        with collect_warnings(), progress(1, function.__name__):
             return function(*args, **kwargs)
 
     return checked

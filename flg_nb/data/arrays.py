@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ..core.checks import require
 from ..core.errors import InputError
 from ..core.types import Array
+from .objects import trials_of
 
 # %% ../../nbs/data/arrays.ipynb #6212e6a3
 def is_tensor(value: Any) -> bool:
@@ -35,25 +35,10 @@ def is_list(data: Any) -> bool:
     return ragged or isinstance(data, list | tuple)
 
 
-def _epochs(series: Any) -> list[xr.DataArray]:
-    """Each interval of the `time_support` of a pynapple series, with its times and names."""
-    values = np.asarray(series.values).reshape(len(series.t), -1)
-    names = {"unit": np.asarray(series.columns)} if hasattr(series, "columns") else {}
-    whole = xr.DataArray(values, {"time": series.t, **names}, ("time", "unit"))
-    spans = zip(series.time_support.start, series.time_support.end, strict=True)
-    return [whole[(start <= series.t) & (series.t <= end)] for start, end in spans]
-
-
-def _is_pynapple(data: Any) -> bool:
-    return type(data).__name__ in ("Tsd", "TsdFrame", "TsdTensor")
-
-
 def as_trials(data: Any) -> Any:
-    """A `PackedSequence`, or pynapple's series, as a list of trials; anything else as it is."""
-    if _is_pynapple(data):
-        return _epochs(data)
-    if is_list(data) and len(data) and all(map(_is_pynapple, data)):
-        return [epoch for series in data for epoch in _epochs(series)]
+    """A `PackedSequence`, or signals of pynapple or neo, as a list of trials; else as it is."""
+    if trials := trials_of(list(data) if is_list(data) and len(data) else [data]):
+        return trials
     if type(data).__name__ != "PackedSequence":
         return data
     from torch.nn.utils.rnn import unpack_sequence
@@ -117,7 +102,9 @@ class Store:
     def read(self, rows: slice | Array = slice(None)) -> Array:
         """A fresh float64 copy of the chosen rows."""
         if self._address is None:
-            return self._array[rows].astype(np.float64, copy=isinstance(rows, slice))
+            if isinstance(rows, slice) or np.asarray(rows).dtype == bool:
+                return self._array[rows].astype(np.float64)
+            return self._array.take(rows, axis=0).astype(np.float64, copy=False)
         trial, step = (index[rows] for index in self._address)
         if isinstance(self._array, np.ndarray):
             return np.asarray(self._array[trial, step], dtype=np.float64)

@@ -204,11 +204,15 @@ def _are_counts(table: pd.DataFrame) -> bool:
 def _is_label(name: str, table: pd.DataFrame, trial: Array) -> bool:
     """Whether a column of numbers behaves as its name says."""
     values, steps = _finite_steps(table[name].to_numpy(float, na_value=np.nan), trial)
-    if not steps.any() or (steps >= 0).all():
+    if not steps.any():
         return True
     counts = np.unique_counts(values).counts
     changing, repeats = np.mean(steps != 0), len(counts) <= len(values) / 4
     keeps_time = role_of(name) != "label" or bool({"time", "onset", "trial"} & set(words(name)))
+    if changing > 1 / 3 and len(counts) > _FEW_LEVELS and not (keeps_time or _is_whole(values)):
+        return False
+    if (steps >= 0).all():
+        return True
     counts_up = np.mean(steps >= 0) > 0.8 and (repeats or keeps_time or _is_whole(values))
     seldom = changing <= 1 / 3 or counts_up
     plainly_named = len(words(name)) == 1 or _rank(name) is not None
@@ -218,7 +222,7 @@ def _is_label(name: str, table: pd.DataFrame, trial: Array) -> bool:
     if keeps_time or changing < by_chance / 2:
         return True
     smooth = np.mean(steps**2) < np.var(values)
-    if not seldom and len(counts) > _FEW_LEVELS and (smooth or not _is_whole(values)):
+    if not seldom and len(counts) > _FEW_LEVELS and smooth:
         return False
     tail = len(counts) > 2 and counts[-1] < counts.mean() / 4 and _is_whole(values)
     among_counts = _are_counts(table)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.memory import check_memory, check_time
 from ..core.types import Array
 from .arrays import Store, block_slices
 
@@ -30,7 +31,10 @@ def mean_and_covariance(blocks: Iterable[tuple[Array, Array]]) -> tuple[Array, A
 
 def moments_of_states(states: Store, rows: Array | None = None) -> tuple[Array, Array]:
     """The mean and covariance of these rows, by default all."""
-    chosen = np.arange(states.n_rows) if rows is None else rows
+    chosen, width = np.arange(states.n_rows) if rows is None else rows, states.n_units
+    what, advice = f"The covariance of {width:,} units", "Keep fewer units."
+    check_memory(what, (2, width, width), advice=advice)
+    check_time(what, width**2 * (len(chosen) + 10 * width), advice)  # with its eigenvectors
     parts = (chosen[part] for part in block_slices(len(chosen), states.n_units))
     weighted = ((states.read(part), np.full(len(part), 1 / len(chosen))) for part in parts)
     return mean_and_covariance(weighted)

@@ -37,7 +37,9 @@ class Normalization:
         return scaled if self.whitener is None else scaled @ self.whitener
 
     def __call__(self, states: Array) -> Array:
-        return self.linear(states - self.center)
+        scaled = states - self.center
+        scaled /= self.scale
+        return scaled if self.whitener is None else scaled @ self.whitener
 
     def to_dataset(self, units: Array) -> xr.Dataset:
         """The variables in which a result records the map."""

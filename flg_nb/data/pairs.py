@@ -131,6 +131,11 @@ class PairSet:
         return self.recording.states.n_units
 
     @property
+    def n_state(self) -> int:
+        """The first columns of `sources`, which are the state; a subclass may add others."""
+        return self.n_units
+
+    @property
     def tau(self) -> float:
         return self.lag * (self.recording.dt or 1.0)
 

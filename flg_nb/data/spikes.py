@@ -19,11 +19,13 @@ from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.names import as_span, option
 from ..core.types import Array
+from ..core.words import listed
 from .arrays import Store, as_numbers, is_list
 from .convert import make_recording
 from .input_kinds import Kinds
 from .inputs import attach
 from .labels import ByRow, Coords, label_array
+from .objects import event_times, in_unit, kind_of, support_of
 from .recording import Recording, Trajectories, from_recordings
 
 # %% ../../nbs/data/spikes.ipynb #f418dc1a
@@ -206,6 +208,16 @@ def _count(spikes: Spikes, starts: Array, n_bins: Array, width: float) -> Array:
             f"No spike lies in any window. The spikes run from {spikes.times.min():g} to "
             f"{spikes.times.max():g}; give events and window on their clock and in their unit."
         )
+    spanned = np.mean(
+        (starts.min() <= spikes.times) & (spikes.times < (starts + n_bins * width).max())
+    )
+    if spikes.trial is None and len(starts) >= 5 and spanned < 0.02:
+        message = (
+            f"Only {spanned:.2%} of the spikes lie between the first trial and the last. They run "
+            f"from {spikes.times.min():g} to {spikes.times.max():g}, and the trials start from "
+            f"{starts.min():g} to {starts.max():g}. Are both on one clock, and in one unit?"
+        )
+        warn("two clocks", message, DataWarning)
     if n_beyond:
         message = (
             f"{n_beyond} of {len(starts)} windows reach well beyond the first or last spike, and "
@@ -236,6 +248,11 @@ def _mark_gaps(counts: Array, spikes: Spikes, left: Array, width: float, missing
         real = gaps[gaps[:, 1] - gaps[:, 0] > margin]
         counts[overlapping(left + margin, left + width - margin, real), unit] = np.nan
     unseen = np.isnan(counts)
+    if unseen.all():
+        raise InputError(
+            f"No bin of {width:g} lies wholly within the time support of the spikes. Its spans "
+            "may be shorter than a bin; use narrower bins, or a wider support."
+        )
     partly = unseen[~unseen.all(axis=1)].sum(axis=0)
     if partly.any() and missing == "raise":
         name = str(spikes.units[partly.argmax()])
@@ -266,6 +283,28 @@ def bin_spikes(
     return replace(binned, dt=width, origin=zero.astype(float), summed=True)
 
 # %% ../../nbs/data/spikes.ipynb #61f7c672
+def _time_unit(times: Any) -> Any:
+    """The physical unit that neo's trains share; None for plain numbers."""
+    trains = times.values() if isinstance(times, Mapping) else times if is_list(times) else [times]
+    found = {
+        str(getattr(train, "units", "none")): getattr(train, "units", None) for train in trains
+    }
+    if len(found) > 1:
+        raise InputError(f"The spike times are in {listed(list(found))}. Rescale them to one unit.")
+    return next(iter(found.values()), None)
+
+
+def _unobserved(times: Any, trains: list[Any]) -> dict[int, Array]:
+    """For each unit that says so, when it was not recorded."""
+    if hasattr(times, "time_support"):
+        return dict.fromkeys(range(len(trains)), gaps_around(support_of(times)))
+    spans = {i: one for i, one in enumerate(trains) if kind_of(one) == "SpikeTrain"}
+    ends = {
+        i: np.array([in_unit([one.t_start, one.t_stop], one.units)]) for i, one in spans.items()
+    }
+    return {unit: gaps_around(span) for unit, span in ends.items()}
+
+
 def _gathered(times: Any, units: Any, trial: Any) -> Spikes:
     """The spikes in any form that `spikes` takes."""
     if isinstance(times, pd.Series) and len(times) and np.ndim(times.iloc[0]):
@@ -277,15 +316,19 @@ def _gathered(times: Any, units: Any, trial: Any) -> Spikes:
         return from_rows(times, units, trial)
     if trial is not None or (named and units is not None):
         raise InputError("To give the trial or unit of each spike, put all times in one array.")
-    trains = [getattr(train, "t", train) for train in (times.values() if named else times)]
+    trains = list(times.values() if named else times)
+    if any(kind_of(one).startswith("Tsd") and len(one) and np.ptp(one.values) for one in trains):
+        raise InputError(
+            "These are Tsd series, whose values would be lost. For spikes, pass their times as Ts; "
+            "for traces, pass a TsdFrame to flg.trajectories."
+        )
     names = list(times.keys() if named else range(len(trains)) if units is None else units)
     if not len(trains) == len(names) == len(set(map(str, names))):
         raise InputError(f"units needs a different name for each of the {len(trains)} arrays.")
-    found = from_trains(trains, names)
-    if (support := getattr(times, "time_support", None)) is None:
-        return found
-    gaps = gaps_around(np.column_stack([support.start, support.end]))
-    return replace(found, gaps=dict.fromkeys(range(len(names)), gaps))
+    found = from_trains([getattr(train, "t", train) for train in trains], names)
+    place = {str(name): index for index, name in enumerate(found.units)}
+    gaps = _unobserved(times, trains)
+    return replace(found, gaps={place[str(label_array(names)[unit])]: gaps[unit] for unit in gaps})
 
 
 def _named_events(events: Any, trials: Array | None) -> tuple[Any, dict[str, Any]]:
@@ -293,7 +336,7 @@ def _named_events(events: Any, trials: Array | None) -> tuple[Any, dict[str, Any
     if isinstance(events, Mapping):
         events = pd.Series(events)
     if not isinstance(events, pd.Series):
-        return getattr(events, "t", events), {}
+        return events, {}
     if trials is None:
         events = events.sort_index(kind="stable")
         return events.to_numpy(), {"trial": events.index.to_numpy()}
@@ -338,9 +381,11 @@ def spikes(
         Stimuli or behaviour, as in `trajectories`. Those with time stamps are on the clock of the
         spikes, and are averaged over each bin.
     """
+    times = list(times) if kind_of(times) == "SpikeTrainList" else times
+    unit = _time_unit(times)
     width, found = check_positive("bin_width", bin_width), _gathered(times, units, trial)
-    events, names = _named_events(events, found.trials)
-    windows = windows_for(found, events, window, width)
+    events, names = _named_events(event_times(events, unit), found.trials)
+    windows = windows_for(found, events, event_times(window, unit), width)
     span = [float(windows.start[0]), float(windows.stop[0])]
     counts = bin_spikes(found, windows, width, names)
     details = {"bin_width": width, "window": span, "spikes_given": len(found.times)}

@@ -16,6 +16,7 @@ from ..core.errors import InputError
 from ..core.types import Array
 from .columns import role_of
 from .labels import in_order
+from .objects import series_of
 from .recording import Recording
 
 # %% ../../nbs/data/stamped.ipynb #478c455b
@@ -54,9 +55,8 @@ def as_stamped(given: Any, trials: Array) -> Stamped | None:
             names = next((given[dim].values for dim in given.indexes if dim not in lead), None)
             values = in_order(given, "trial", trials).transpose(*lead, ...).values
             return Stamped(given["time"].values, values, names, by_trial="trial" in lead)
-    elif hasattr(given, "time_support") and hasattr(given, "values") and hasattr(given, "t"):
-        columns = np.asarray(given.columns) if hasattr(given, "columns") else None
-        return Stamped(given.t, np.asarray(given.values), columns)
+    elif (series := series_of(given)) is not None:
+        return as_stamped(series, trials)
     elif hasattr(given, "get_data_in_units"):
         return _of_nwb(given)
     return None

@@ -19,7 +19,7 @@ from ..core.checks import check_choice, entry_point
 from ..core.errors import DataWarning, InputError, about, warn
 from ..core.names import LoadOptions, as_names
 from ..core.types import Array
-from .arrays import Store, as_numbers, is_list
+from .arrays import Store, as_numbers, as_trials, is_list
 from .convert import from_arrays, make_recording, refuse_padding
 from .input_kinds import Kinds
 from .inputs import attach, by_name
@@ -93,7 +93,7 @@ def trajectories(
     """
     check_choice("missing", missing, ["raise", "drop"])
     options: dict[str, Any] = {"dims": dims, "lengths": lengths, "mask": mask, "coords": coords}
-    kinds = Kinds(angles, categories)
+    kinds, data = Kinds(angles, categories), as_trials(data)
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
         systems, separate = {}, isinstance(inputs, Mapping) and set(inputs) == set(data)
         for key, value in data.items():

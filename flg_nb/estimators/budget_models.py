@@ -9,11 +9,13 @@ __all__ = ['HeldOut', 'ThroughNoise']
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import SupportWarning, collect_warnings, warn
+from ..core.progress import progress
 from ..core.types import Array
 from ..data.pairs import PairSet
 from .budget import Errors, Finding, Model
@@ -33,16 +35,20 @@ from .separation import Separation
 # %% ../../nbs/estimators/budget_models.ipynb #4c2c0106
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Informed(PairSet):
-    """Pairs whose sources are followed by their context. Without `state` the sources read as 0."""
+    """Pairs whose sources are followed by their context. Without `state`, the context alone."""
 
     context: Context
     state: bool
 
+    @property
+    def n_state(self) -> int:
+        return self.n_units * self.state
+
     def _blocks(self, x: Array, index: slice | Array) -> tuple[Array, Array]:
         states, context = self.recording.states, self.context.subset(index)
         earlier = [self.normalization(states.read(rows)) for rows in context.past.T]
-        steps = np.diff(np.stack([x, *earlier], axis=1), axis=1).reshape(len(x), -1)
-        return np.hstack(context.read_inputs(self)), steps
+        steps = [before - after for after, before in pairwise([x, *earlier])]
+        return np.hstack(context.read_inputs(self)), np.hstack([x[:, :0], *steps])
 
     @cached_property
     def _scaling(self) -> tuple[Array, Array]:
@@ -58,7 +64,8 @@ class _Informed(PairSet):
 
     def _extended(self, x: Array, index: slice | Array) -> Array:
         shift, factor = self._scaling
-        return np.hstack([x * self.state, (np.hstack(self._blocks(x, index)) - shift) * factor])
+        context = (np.hstack(self._blocks(x, index)) - shift) * factor
+        return np.hstack([x[:, : self.n_state], context])
 
     def sources(self, index: slice | Array = slice(None)) -> Array:
         return self._extended(super().sources(index), index)
@@ -66,6 +73,9 @@ class _Informed(PairSet):
     def read(self, index: slice | Array = slice(None)) -> tuple[Array, Array]:
         x, dx = super().read(index)
         return self._extended(x, index), dx
+
+
+_ERRORS = Wanted(training=False)
 
 
 def _informed(pairs: PairSet, context: Context, state: bool = True) -> PairSet:
@@ -93,17 +103,20 @@ class HeldOut(Model):
         raw = pair_moments(pairs)
 
         def fitted(context: Context, state: bool = True) -> Moments:
-            return cross_fit(_informed(pairs, context, state), folds, self.options, raw, Wanted())
+            found = cross_fit(_informed(pairs, context, state), folds, self.options, raw, _ERRORS)
+            stage.update()
+            return found
 
         inputs = no_context(pairs)._replace(inputs=context.inputs)
-        plain = with_inputs = fitted(no_context(pairs))
-        state, energy = np.asarray(plain.held_out).T
-        alone = energy
-        if context.inputs.size:
-            with_inputs = fitted(inputs)
-            alone, _ = np.asarray(fitted(inputs, state=False).held_out).T
-        driven, _ = np.asarray(with_inputs.held_out).T
-        full = np.asarray(fitted(context).held_out).T[0] if context.past.size else driven
+        with progress(1 + 2 * bool(context.inputs.size) + bool(context.past.size), "fits") as stage:
+            plain = with_inputs = fitted(no_context(pairs))
+            state, energy = np.asarray(plain.held_out).T
+            alone = energy
+            if context.inputs.size:
+                with_inputs = fitted(inputs)
+                alone, _ = np.asarray(fitted(inputs, state=False).held_out).T
+            driven, _ = np.asarray(with_inputs.held_out).T
+            full = np.asarray(fitted(context).held_out).T[0] if context.past.size else driven
         if state.sum() > 1.01 * energy.sum():
             message = "The dynamics did not carry over between folds, so the state's share is 0."
             warn("negative", message, SupportWarning)
@@ -121,7 +134,7 @@ class HeldOut(Model):
     def error_with(self, pairs: PairSet, context: Context) -> Callable[[Any, Any], float]:
         ridge = replace(self.options, learner="ridge")
         folds = make_folds(pairs, ridge.groups, ridge.random_state)
-        fitted = cross_fit(_informed(pairs, context), folds, ridge, pair_moments(pairs), Wanted())
+        fitted = cross_fit(_informed(pairs, context), folds, ridge, pair_moments(pairs), _ERRORS)
         each = np.asarray(fitted.held_out)
         return lambda kept, _: ratio(*(each if kept is None else each[kept]).sum(axis=0))
 

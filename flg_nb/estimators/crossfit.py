@@ -25,9 +25,9 @@ from .protocol import Estimator, Options, Row, against_floor, doubt_few_pairs
 from .schema import Moments, Wanted, ratio
 
 # %% ../../nbs/estimators/crossfit.ipynb #8ed78b2f
-def _fit(pairs: PairSet, folds: Folds, options: Options) -> RidgeFits | Predictions:
+def _fit(pairs: PairSet, folds: Folds, options: Options, wanted: Wanted) -> RidgeFits | Predictions:
     if options.learner == "ridge":
-        return fit_ridges(pairs, folds, options.random_state)
+        return fit_ridges(pairs, folds, options.random_state, scored=wanted.training)
     if options.learner == "neural":
         from flg_nb.estimators.learners.neural import fit_neural  # it imports torch
 
@@ -39,7 +39,7 @@ def cross_fit(
     pairs: PairSet, folds: Folds, options: Options, raw: Moments, wanted: Wanted
 ) -> Moments:
     """Split the pairs' own moments, `raw`, by what is learnt without each fold."""
-    fits = _fit(pairs, folds, options)
+    fits = _fit(pairs, folds, options, wanted)
 
     def residual_of(piece: Piece) -> tuple[Piece, Array]:
         return piece, piece.dx - fits.predict(piece)

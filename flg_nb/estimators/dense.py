@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.memory import check_time
 from ..core.types import Array
 from ..data.pairs import PairSet
 from .kernel.approximate import approximate_moments, worth_approximating
@@ -89,6 +90,10 @@ class Dense(KernelEstimator):
         engine, seed = engine_for(self.options.device), self.options.random_state
         if self._approximates(len(pairs), pairs.n_units):
             return [approximate_moments(pairs, e, wanted, engine, seed) for e in epsilons]
+        if self.options.device is None:
+            operations = 3 * len(pairs) ** 2 * (pairs.n_units + 10) * len(epsilons)
+            advice = 'Pass approximate=True or device="cuda", or use estimator="crossfit".'
+            check_time(f"The exact sums over {len(pairs):,} pairs", operations, advice)
         return dense_moments(pairs, epsilons, wanted, engine)
 
     def replicate(

@@ -101,7 +101,7 @@ def map_pieces(
     pairs: PairSet, part: Array, work: Callable, name: str
 ) -> AbstractContextManager[Iterator]:
     """Give an iterator over `work(piece)`, run on threads. Pairs whose part is -1 are skipped."""
-    size, length = 1024, max(2048, 2**21 // pairs.n_units)  # pairs in a piece, and in one read
+    size, length = 1024, max(2048, 2**22 // pairs.n_units)  # pairs in a piece, and in one read
     plan: dict[range, list[tuple[int, Array]]] = {}
     for start in range(0, len(pairs), length):
         inside = part[start : start + length]

@@ -35,14 +35,17 @@ class Meter:
     directions: Directions
     known: Array | None  # the variances of the noise, unless they are fitted
     _sums: dict[float, Variances] = field(default_factory=dict)  # by lag
+    _pairs: dict[float, tuple[Array, Array]] = field(default_factory=dict)
 
     def pairs(self, lag: float) -> tuple[Array, Array]:
         """Evenly spread pairs; a few million values are enough. At lag ∞ both are the state."""
-        position = self.recording.position
-        share = max(20_000, 2**22 // len(self.directions.mean)) / len(position)
-        source, successor = match_rows(position, 0 if lag == np.inf else int(lag))
-        chosen = source * 0.618034 % 1 < share  # the golden ratio favours no time in a trial
-        return source[chosen], successor[chosen]
+        if lag not in self._pairs:
+            position = self.recording.position
+            share = max(20_000, 2**22 // len(self.directions.mean)) / len(position)
+            source, successor = match_rows(position, 0 if lag == np.inf else int(lag))
+            chosen = source * 0.618034 % 1 < share  # the golden ratio favours no time in a trial
+            self._pairs[lag] = source[chosen], successor[chosen]
+        return self._pairs[lag]
 
     def _sum(self, lag: float, source: Array, successor: Array) -> Variances:
         read, directions = self.recording.states.read, self.directions

@@ -122,6 +122,7 @@ class Estimator:
     trust: ClassVar[int] = 0  # a verdict rests on the highest; 0 gives no F to trust
     how: ClassVar[str] = ""  # ends "share that the state predicts, ..."
     signed: ClassVar[bool] = False  # whether its coherent part can be negative
+    needs_only_distances: ClassVar[bool] = False  # whether any orthonormal coordinates will do
     denoises: ClassVar[bool] = False  # whether it describes a signal, not the observed states
 
     def moments(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> Moments:

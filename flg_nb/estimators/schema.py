@@ -70,6 +70,7 @@ class Wanted:
     tensors: bool = False
     pointwise: bool = False
     bias: bool = False
+    training: bool = True  # a learner's error on its own training pairs
 
     @property
     def offsets(self) -> bool:

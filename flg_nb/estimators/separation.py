@@ -128,6 +128,17 @@ def _carry_over(found: Separation) -> float:
     own = abs(np.sum(autocovariance - explained)) - 5 * np.sqrt(variance @ variance / count)
     return max(with_signal, with_all, own / variance.sum())
 
+# %% ../../nbs/estimators/separation.ipynb #f5211d07
+def _growth(found: Separation) -> float:
+    curves, best = found.curves, found.readings[0]
+    if len(curves.lags) < 3 or not (first := curves.steps[0].private).sum() > 0:
+        return 0.0
+    lags = curves.lags[:2] / curves.lags[0]
+    before, after = remainder_correlation(1 - curves.shared()[:2], lags, best.order)
+    grown = np.sum(curves.steps[1].private - first - best.remainder * (before - after))
+    chance = 5 * np.sqrt(first @ first / curves.steps[1].n_pairs)
+    return float((grown - chance) / first.sum())
+
 
 def _doubt(found: Separation) -> str:
     """Why fitted noise cannot be believed; empty if it can."""
@@ -136,7 +147,7 @@ def _doubt(found: Separation) -> str:
         return ""  # nothing is removed
     if looks_filtered(found.meter.recording):
         return "the data look filtered in time, so their noise lasts as a signal does"
-    if (correlation := _carry_over(found)) > 0.2:
+    if (correlation := max(_carry_over(found), _growth(found))) > 0.2:
         return (
             f"what would count as noise carries over to the next step (correlation "
             f"{correlation:.2f}), so the signal fills every dimension, or the data were filtered"

@@ -25,6 +25,7 @@ from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
 from ..core.names import LoadOptions, option
 from ..data.columns import LINE
+from ..data.tables import without_undetected
 from flg_nb.io.text_header import (
     column_names,
     find_header,
@@ -249,6 +250,7 @@ def _finished(frame: pd.DataFrame, layout: _Layout, choices: dict[str, Any]) -> 
     choices["header"] = layout.header.line if layout.header else 0
     choices["blank_rows"] = len(frame.attrs.get("blank_lines", []))
     if layout.unwanted:
+        frame = without_undetected(frame, [n for n in layout.unwanted if n.endswith("_likelihood")])
         frame, choices["left_out"] = frame.drop(columns=layout.unwanted), layout.unwanted
     frame.attrs["choices"] = choices
     return frame

@@ -93,6 +93,8 @@ def reading(name: str) -> Iterator[None]:
                 f"Out of memory while reading {name}. Save a part of it, or save it as .npy or "
                 "Zarr, which are read piece by piece."
             ) from error
+        if isinstance(error, PermissionError | BlockingIOError | ImportError | NotImplementedError):
+            raise InputError(f"Cannot read {name}: {cause}.") from error  # locked, or a rare form
         raise InputError(
             f"Cannot read {name}; it may be truncated or damaged ({cause}). "
             "Save or download it again."

@@ -28,7 +28,7 @@ from .parquet import open_parquet
 from .phy import open_phy
 from .spike_files import SpikeFile
 from .stores import open_netcdf, open_zarr
-from .suite2p import open_suite2p
+from .suite2p import TRACES, is_suite2p, open_suite2p, traces_of
 
 # %% ../../nbs/io/formats.ipynb #ceaf32d3
 class Format(NamedTuple):
@@ -75,10 +75,15 @@ def as_path(path: Any) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def identify(path: Path) -> Format:
+def identify(path: Path, options: LoadOptions | None = None) -> Format:
     """The format of a file, or an error that says why it cannot be read."""
     container = container_of(path)
     suffix = "" if path.is_dir() else path.suffix.lower()
+    of_suite2p = (
+        container == "npy" and path.stem in TRACES and path.with_name("iscell.npy").exists()
+    )
+    if of_suite2p and not (options and options.dims):
+        container, suffix = "suite2p", ""
     for suffixes, advice in _RESAVE.items():
         if suffix in suffixes.split():
             raise InputError(f"{suffix} files are not read. {advice}")
@@ -115,4 +120,9 @@ def opened(
             held = kind.reader(path, options)
             if isinstance(held, AbstractContextManager):
                 held = stack.enter_context(held)
+            own = (
+                isinstance(held, dict) and is_suite2p(held) and options.variable in (None, *TRACES)
+            )
+            if own and not options.dims:
+                held = traces_of(held, options.variable)
         yield held

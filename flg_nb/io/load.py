@@ -164,7 +164,7 @@ def load(
         states, choices = _read_table(path, (), options)
     else:
         file = as_path(path)
-        kind = identify(file)
+        kind = identify(file, options)
         source = {"file": file.absolute().name, "format": kind.name}
         states, choices = _read(file, kind, options)
     details = source | options.noted() | choices

@@ -28,6 +28,11 @@ def _meets(about: pd.DataFrame, condition: str) -> Array:
         raise InputError(f"{condition!r} is no condition. Write {option('where', 'quality=good')}.")
     name, sign, wanted = parts.groups()
     column = about[find_name("property of units", name, list(about))]
+    if pd.api.types.infer_dtype(column) == "boolean":
+        column, wanted = (
+            column.astype(float),
+            wanted.lower().replace("true", "1").replace("false", "0"),
+        )
     if column.dtype.kind in "iuf" or sign in _ORDERS:
         numbers = pd.to_numeric(pd.Series(wanted.split("|")), errors="coerce")
         if column.dtype.kind not in "iuf" or numbers.isna().any():

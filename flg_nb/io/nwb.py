@@ -99,7 +99,9 @@ def _plain_columns(table: Any) -> dict[str, Array]:
     found = {}
     for name in table.colnames:
         column = table[name]
-        if not hasattr(column, "target") and len(np.shape(column.data)) == 1:  # not several a row
+        if name == "iscell" and np.shape(column.data)[1:] == (2,):  # suite2p's mark and its chance
+            found["iscell"], found["probcell"] = np.asarray(column.data[:]).T
+        elif not hasattr(column, "target") and len(np.shape(column.data)) == 1:  # not several a row
             values = np.asarray(column.data[:])
             if values.dtype.names is None:
                 found[name] = label_array(
@@ -271,7 +273,10 @@ def _source(session: Session, variable: str | None, inputs: list[str]) -> str:
 
 def _kept_units(source: Any, names: Array, options: LoadOptions) -> list[int]:
     kept = choose_units(list(names), options.units, options.exclude)
-    return kept if options.where is None else units_where(_about(source), options.where, kept)
+    about, where = _about(source), as_names(options.where)
+    if "probcell" in about and not any("cell" in condition for condition in where):
+        where.append("iscell=1")
+    return units_where(about, where, kept) if where else kept
 
 # %% ../../nbs/io/nwb.ipynb #5fc7c27e
 def _from_units(
@@ -298,6 +303,11 @@ def _from_series(
     options: LoadOptions,
 ) -> Recording:
     dims = as_names(options.dims) or ["time", "unit"][: len(series.data.shape)]
+    if (
+        not options.dims
+        and series.data.shape[0] == len(_about(series)) not in series.data.shape[1:]
+    ):
+        dims = dims[::-1]  # its table of units fits only the first axis
     if sorted(dims) != ["time", "unit"][: len(series.data.shape)]:
         raise InputError(
             f"{series.name} has shape {series.data.shape}, which does not fit the axes "

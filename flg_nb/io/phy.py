@@ -41,7 +41,9 @@ def _about_clusters(folder: Path, clusters: Array) -> pd.DataFrame:
     about = pd.DataFrame({"group": None}, index=clusters)
     paths = [*folder.glob("cluster_groups.csv"), *sorted(folder.glob("cluster_*.tsv"))]
     for path in sorted(paths, key=lambda path: path.name != "cluster_info.tsv"):
-        table = pd.read_csv(path, sep="[\t,]", engine="python", index_col=0)
+        header = path.read_text("utf-8", "replace").partition("\n")[0]
+        separator = "\t" if "\t" in header else ","  # a note may hold commas
+        table = pd.read_csv(path, sep=separator, index_col=0, encoding_errors="replace")
         about = about.assign(**table.reindex(clusters))
     return about.assign(group=about["group"].fillna("unsorted"))
 

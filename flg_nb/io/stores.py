@@ -23,6 +23,7 @@ from ..core.errors import InputError
 from ..core.memory import check_memory
 from ..core.names import LoadOptions
 from ..data.arrays import on_disk
+from ..data.columns import role_of
 from .contents import Contents, Entry, flatten, unreadable
 from .conventions import decoded, without_invalid
 from .files import refuse_pickle
@@ -104,6 +105,23 @@ def _fetch(dataset: xr.Dataset, name: Any, streams: bool) -> xr.DataArray:
     return array if streams else array.load()
 
 
+def _as_one_table(dataset: xr.Dataset, path: str) -> Contents:
+    """Variables that are one series each, as the columns of a table; none if there is a matrix."""
+    names = [name for name, array in dataset.data_vars.items() if array.ndim]
+    dims = {tuple(map(str, dataset[name].dims)) for name in names}
+    if len(names) < 2 or len(dims) > 1 or [role_of(dim) for dim in min(dims)] != ["time"]:
+        return {}
+    series, (dim,) = dataset[names], min(dims)
+
+    def fetch() -> Any:
+        valid = series.map(without_invalid, netcdf=True)
+        if dim not in valid.coords:
+            valid[dim] = valid[dim] * dataset.attrs.get("dt", 1)
+        return valid.to_dataframe().drop(columns=[n for n in valid.coords if not valid[n].ndim])
+
+    return {path: Entry((series.sizes[dim],), np.dtype([(str(n), float) for n in names]), fetch)}
+
+
 def _labelled_entries(groups: Mapping[str, xr.Dataset], netcdf: bool) -> Contents:
     """The variables of groups whose times are not yet decoded."""
     stream_above = memory.STREAM_BYTES if netcdf else 0
@@ -123,6 +141,7 @@ def _labelled_entries(groups: Mapping[str, xr.Dataset], netcdf: bool) -> Content
             attrs = dataset.attrs | array.attrs
             if "dt" in attrs and array.ndim == 2 and len(groups) > 1:  # a group may be a trial
                 contents |= _attributes({"dt": attrs["dt"]}, where)
+        contents |= _as_one_table(dataset, f"{path}/series".lstrip("/"))
     return contents
 
 # %% ../../nbs/io/stores.ipynb #88499c64

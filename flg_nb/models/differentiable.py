@@ -128,12 +128,15 @@ def _kernel_means() -> Callable[[Tensor, Tensor, Tensor], Tensor]:
 
     class KernelMeans(torch.autograd.Function):
         @staticmethod
-        def forward(context: Any, query: Tensor, key: Tensor, columns: Tensor) -> Tensor:
+        def forward(query: Tensor, key: Tensor, columns: Tensor) -> Tensor:
             means = torch.empty_like(columns)
             for rows, weights in _weights(query, key):
                 means[rows] = weights @ columns
-            context.save_for_backward(query, key, columns)
             return means
+
+        @staticmethod
+        def setup_context(context: Any, inputs: Any, output: Tensor) -> None:
+            context.save_for_backward(*inputs)
 
         @staticmethod
         def backward(context: Any, of_means: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -173,13 +173,13 @@ def record(
     batch_first
         Whether trials come before time. By default the module's own setting, else True.
     lengths, mask
-        Which steps are real; by default from a dictionary's `attention_mask` or
+        Which steps are real; by default from the model's `attention_mask` or
         `src_key_padding_mask`. A layer or step function skips the others. A model reads them as it
         always does, and their states are left out.
     dt, coords
         The time between steps, and labels, as in `trajectories`.
     random_state
-        Seeds torch for the call, in case the network adds noise.
+        Seeds torch for the call, in case the network adds noise. Other inputs get other noise.
     output
         Which of the things that a step function or submodule returns is the state, by position or
         name. Without `layers`, it chooses among the model's own outputs.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
-from torch.utils.data import Dataset, IterableDataset, RandomSampler
+from torch.utils.data import DataLoader, Dataset, IterableDataset, RandomSampler, default_collate
 
 from ..core.errors import DataWarning, InputError, about, warn
 from ..data.arrays import as_numbers
@@ -120,6 +120,28 @@ def _widths(done: Gathered) -> dict[Any, Any]:
     return {"inputs": tuple(done.inputs.shape[2:]), **units}
 
 # %% ../../nbs/models/record_batches.ipynb #7d88b78f
+def _shuffles(batches: Any) -> bool:
+    """Whether a DataLoader gives its trials in any order but that of its dataset."""
+    if not isinstance(batches, DataLoader) or isinstance(batches.dataset, IterableDataset):
+        return False
+    order = [
+        index for batch in batches.batch_sampler or batches.sampler for index in np.ravel(batch)
+    ]
+    return isinstance(batches.sampler, RandomSampler) or bool((np.diff(order) <= 0).any())
+
+
+def _time_first(module: Any, batches: Any, fed: Any) -> Any:
+    """A batch for a time-first network. Torch's own collation always stacks trials first."""
+    if getattr(batches, "collate_fn", None) is not default_collate:
+        return fed
+    if not isinstance(module, RECURRENT) or not isinstance(fed, Tensor):
+        raise InputError(
+            "This DataLoader stacks trials first, but the model has batch_first=False. Give the "
+            "loader a collate_fn that puts time first, or pass batch_first=True if it takes that."
+        )
+    return fed.transpose(0, 1)
+
+
 def run_batches(module: Any, batches: Iterable[Any], how: Request, labelled: bool) -> Gathered:
     """Run each batch in turn. `labelled` says whether the caller has labels for the trials."""
     batch_first, counts = is_batch_first(module, how.batch_first), {}
@@ -129,7 +151,7 @@ def run_batches(module: Any, batches: Iterable[Any], how: Request, labelled: boo
     if how.mask is not None:
         how = replace(how, mask=np.atleast_2d(as_numbers(how.mask, "The mask's entries")))
         counts["mask"] = how.mask.shape[0 if batch_first else 1]
-    if (counts or labelled) and isinstance(getattr(batches, "sampler", None), RandomSampler):
+    if (counts or labelled) and _shuffles(batches):
         raise InputError(
             "This loader shuffles, so lengths, mask and coords would go to the wrong trials. "
             "Build it with shuffle=False."
@@ -139,6 +161,7 @@ def run_batches(module: Any, batches: Iterable[Any], how: Request, labelled: boo
     for index, batch in enumerate(batches):
         with about(f"Batch {index}"):
             fed = _fed(module, batch, how)
+            fed = fed if batch_first else _time_first(module, batches, fed)
             done.append(_on_cpu(run(module, fed, _share(how, fed, n_trials, batch_first))))
             if _widths(done[-1]) != _widths(done[0]):
                 raise InputError(f"Its widths are {_widths(done[-1])}, not {_widths(done[0])}.")

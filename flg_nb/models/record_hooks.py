@@ -58,6 +58,8 @@ class Trace:
     valid: Tensor
     packed: bool = False  # if so, time ends with the longest trial
     source: str | None = None  # the submodule's name, if the order of its axes had to be told
+    as_step: State | None = None  # the same output, if it is one step of a matrix state
+    n_axes: int = 3  # that the output had
 
 
 def unpack(sequence: Any, batch_first: bool) -> tuple[Tensor, Tensor]:
@@ -105,23 +107,43 @@ def _layer_call(name: str, rnn: nn.RNNBase, given: list[Any], output: Any) -> di
 
 # %% ../../nbs/models/record_hooks.ipynb #00b4fd69
 def _other_call(
-    name: str, module: nn.Module, returned: Any, axes: Axes, output: int | str | None
+    name: str, module: nn.Module, returned: Any, axes: Axes, output: int | str | None, n_steps: int
 ) -> dict[Place, Trace]:
-    returned, source = chosen_output(returned, output), None
+    returned = chosen_output(returned, output)
     outputs = list(returned.values()) if isinstance(returned, Mapping) else returned
     outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
     first = outputs[0] if outputs else None
     alike = [p for p in outputs if isinstance(p, Tensor) and p.shape == getattr(first, "shape", 0)]
     whole = output is not None and len(alike) == len(outputs)  # the chosen output has nothing else
+    n_axes, each_step = (
+        getattr(first, "ndim", 0),
+        isinstance(returned, list) and len(alike) == n_steps,
+    )
     if isinstance(module, nn.RNNCellBase):
         parts = tuple(torch.atleast_2d(part)[:, None] for part in outputs)
-    elif whole and isinstance(returned, list) and alike and alike[0].ndim == 2:
-        parts = (torch.stack(alike, dim=1),)
+    elif (
+        whole
+        and n_axes == 3
+        and not each_step
+        and len(alike) > (1 if output == "hidden_states" else 2)
+    ):
+        order = [axes.index(axis) for axis in TRIAL_FIRST]
+        layers = [one.permute(order).clone() for one in alike]
+        return {(i, "forward"): Trace((p,), unpack(p, True)[1]) for i, p in enumerate(layers)}
+    elif whole and isinstance(returned, list) and (n_axes == 2 or n_axes > 2 and each_step):
+        parts = (torch.stack(alike, dim=1).flatten(2),)
     elif isinstance(first, Tensor) and first.ndim == 2:
         parts = tuple(p[:, None] for p in outputs if isinstance(p, Tensor) and p.ndim == 2)
-    elif isinstance(first, Tensor) and first.ndim == 3:
+    elif isinstance(first, Tensor) and first.ndim >= 3:
         order = [axes.index(axis) for axis in TRIAL_FIRST]
-        parts, source = tuple(p.permute(order) for p in (alike if whole else [first])), name
+        chosen = [p.clone() for p in (alike if whole else [first])]
+        parts = tuple(p.flatten(2).permute(order) for p in chosen)
+        matrix = tuple(p.flatten(1)[:, None] for p in chosen)
+        return {
+            ONLY: Trace(
+                parts, unpack(parts[0], True)[1], source=name, as_step=matrix, n_axes=first.ndim
+            )
+        }
     else:
         got = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
         raise InputError(
@@ -129,10 +151,18 @@ def _other_call(
             "(trial, unit). Name another in layers=, or another output=."
         )
     parts = tuple(part.clone() for part in parts)  # later layers may work in place
-    return {ONLY: Trace(parts, unpack(parts[0], True)[1], source=source)}
+    return {ONLY: Trace(parts, unpack(parts[0], True)[1])}
 
 # %% ../../nbs/models/record_hooks.ipynb #58eb8b1b
-def _joined(name: str, calls: list[Trace]) -> Trace:
+def _joined(name: str, calls: list[Trace], n_steps: int) -> Trace:
+    steps = [call.as_step for call in calls if call.as_step]
+    if len(steps) == n_steps > 1 and (calls[0].valid.shape[1] > 1 or calls[0].n_axes > 3):
+        calls = [Trace(parts, unpack(parts[0], True)[1]) for parts in steps]
+    if calls[0].n_axes > 3:
+        raise InputError(
+            f"The submodule {name!r} returned {calls[0].n_axes} axes, not (trial, time, unit) or "
+            "one state at each step. Name another in layers=, or another output=."
+        )
     if len(calls) == 1:
         return calls[0]
     if len({(len(call.valid), *(p.shape[2] for p in call.parts)) for call in calls}) > 1:
@@ -149,6 +179,7 @@ def listen(
     layers: Mapping[str, nn.Module],
     axes: Mapping[str, Axes],
     output: int | str | None = None,
+    n_steps: int = 0,
 ) -> dict[Place, Trace]:
     """Call `run`, and return the states of `layers`, each of which returns its own `axes`."""
     calls: dict[str, list[dict[Place, Trace]]] = {name: [] for name in layers}
@@ -158,7 +189,7 @@ def listen(
             given = [*args, *(kwargs[key] for key in sorted(kwargs, key=lambda key: key == "hx"))]
             calls[name].append(_layer_call(name, module, given, returned))
         else:
-            calls[name].append(_other_call(name, module, returned, axes[name], output))
+            calls[name].append(_other_call(name, module, returned, axes[name], output, n_steps))
 
     with ExitStack() as hooks:
         for name, module in layers.items():
@@ -173,9 +204,11 @@ def listen(
         )
     traces = {}
     for name, heard in calls.items():
-        deep = isinstance(layers[name], nn.RNNBase) and layers[name].num_layers != 1
+        deep = any(depth for depth, _ in heard[0])
         for depth, direction in heard[0]:
             full_name = f"{name}.{depth}" if deep else name
             label = depth if len(layers) == 1 else full_name
-            traces[label, direction] = _joined(name, [call[depth, direction] for call in heard])
+            traces[label, direction] = _joined(
+                name, [call[depth, direction] for call in heard], n_steps
+            )
     return traces

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['State', 'Step', 'Place', 'ONLY', 'unroll', 'run_layers', 'first_states', 'owner', 'chosen_output', 'as_step',
-           'seeded', 'borrowed']
+           'set_seed', 'seeded', 'borrowed']
 
 # %% ../../nbs/models/record_steps.ipynb #e946144b
 import sys
@@ -184,14 +184,22 @@ def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
                 buffer.copy_(before)
 
 
+def _gpus() -> range:
+    return range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+
+
+def set_seed(seed: int) -> None:
+    """Unlike `torch.manual_seed`, it leaves alone the GPUs that are not yet in use."""
+    torch.default_generator.manual_seed(seed)
+    for gpu in _gpus():
+        torch.cuda.default_generators[gpu].manual_seed(seed)
+
+
 @contextmanager
 def seeded(random_state: int) -> Iterator[None]:
     """Seed torch's generators, and put them back afterwards."""
-    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(random_state)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(random_state)
+    with torch.random.fork_rng(_gpus(), device_type="cuda"):
+        set_seed(random_state)
         yield
 
 

@@ -47,6 +47,7 @@ from flg_nb.reporting.console import (
     say,
     to_json,
     write_files,
+    write_netcdf,
     write_report,
 )
 from .demo import demo
@@ -204,7 +205,7 @@ def _reproduce(options: dict[str, Any], console: Console) -> None:
         cache = Path(out, "checkpoints") if retrain else None
         result = experiments.reproduce(name, retrain=retrain, jobs=jobs, cache=cache)
         writers: dict[str, Callable[[Path], Any]] = {
-            f"{name}.nc": partial(result.to_netcdf, engine="h5netcdf"),
+            f"{name}.nc": partial(write_netcdf, result),
             f"{name}.png": partial(reporting.plot_experiment(result).savefig, dpi=150),
         }
         write_files(out, writers)

@@ -56,6 +56,7 @@ class KernelEstimator(Estimator):
     """An estimator that borrows the successors of neighbours. It needs only `at_epsilons`."""
 
     smooths = True
+    needs_only_distances = True
 
     def at_epsilons(self, pairs: PairSet, epsilons: list[float], wanted: Wanted) -> list[Moments]:
         """The moments at each ε."""

@@ -18,6 +18,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.memory import check_memory
 from ...core.progress import progress
+from ...core.sending import scatter
 from ...core.threads import in_threads
 from ...core.types import Array
 from ...data.pairs import PairSet
@@ -79,7 +80,7 @@ def run_folds(
 ) -> Iterator[Iterator[Array]]:
     """Give an iterator over `job(data, stop)` for each job."""
     if client is not None:
-        (sent,) = client.scatter([data], hash=False)
+        (sent,) = scatter(client, [data])
         futures = [client.submit(job, sent, None, pure=False) for job in jobs]
         with progress(len(jobs), "folds") as bar:
             yield _gathered(futures, bar)

@@ -7,18 +7,21 @@ __all__ = ['fit_neural']
 
 # %% ../../../nbs/estimators/learners/neural.ipynb #f5626e77
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...core.progress import progress
 from ...core.types import Array
 from ...data.pairs import PairSet
 from ..folds import Folds
 from .jobs import FoldData, Predictions, fold_data, run_folds
-from .network import fit_regression, one_torch_thread
-from .ridge_search import fit_ridges
+from .network import fit_regression, one_torch_thread, usual_steps
+from .ridge_search import RidgeFits, fit_ridges
 from ..protocol import Options
+from ..schema import ratio
 
 # %% ../../../nbs/estimators/learners/neural.ipynb #e74d87ae
 @dataclass(frozen=True)
@@ -29,10 +32,13 @@ class _Job:
     validation: Array
     seed: list[int]
     device: Any
+    has_state: bool
+    steps: int | None = None
 
     def __call__(self, data: FoldData, stop: threading.Event | None) -> Array:
         split, rng = (self.training, self.validation), np.random.default_rng(self.seed)
-        fitted = fit_regression(data.x, data.dx, split, rng=rng, device=self.device, stop=stop)
+        options = {"device": self.device, "has_state": self.has_state, "steps": self.steps}
+        fitted = fit_regression(data.x, data.dx, split, rng=rng, stop=stop, **options)
         return fitted.predict(data.x).astype(np.float32)
 
 
@@ -40,24 +46,52 @@ def _blend_weight(target: Array, ridge: Array, network: Array) -> float:
     gap = network - ridge
     return float(np.clip(np.vdot(target - ridge, gap) / (np.vdot(gap, gap) or 1.0), 0, 1))
 
+# %% ../../../nbs/estimators/learners/neural.ipynb #12b9cfac
+_WORTH, _LITTLE = 0.005, 0.03
 
-def fit_neural(pairs: PairSet, folds: Folds, options: Options) -> Predictions:
-    """The held-out predictions of the blend."""
+
+def _gain(data: FoldData, rows: Array, ridge: Array, network: Array) -> float:
+    target = data.dx[rows]
+    weight = _blend_weight(target, ridge, network)
+    blend = weight * network + (1 - weight) * ridge
+    return ratio(np.sum((target - ridge) ** 2 - (target - blend) ** 2), np.sum(target**2))
+
+
+def fit_neural(pairs: PairSet, folds: Folds, options: Options) -> Predictions | RidgeFits:
+    """The held-out predictions of the blend, or of the ridge if a network adds nothing."""
     data, seed = fold_data(pairs), options.random_state
     aside = folds.validation_parts()
-    ridges = fit_ridges(pairs, folds, seed, also_without=aside)
+    job = partial(_Job, device=options.device, has_state=pairs.n_state > 0)
     jobs = [
-        _Job(folds.training_rows(fold | part), folds.rows_of(part), [seed, index], options.device)
+        job(folds.training_rows(fold | part), folds.rows_of(part), [seed, index])
         for index, (fold, part) in enumerate(zip(folds.folds, aside, strict=True))
     ]
-    predictions = Predictions(data, folds)
-    # Each fold has a thread of its own.
-    with one_torch_thread(), run_folds(jobs, data, options.client, parallel=True) as done:
-        for index, (job, network) in enumerate(zip(jobs, done, strict=True)):
-            rows = job.validation
-            ridge = ridges.inner[index](data.x[rows])
-            weight = _blend_weight(data.dx[rows], ridge, network[rows])
-            blocks = np.array_split(data.x, len(data.x) // 4096 + 1)
-            ridge = np.vstack([ridges.predictors[index](block) for block in blocks])
-            predictions.add(index, weight * network + (1 - weight) * ridge)
+
+    def trained(some: list[_Job]) -> list[Array]:
+        with one_torch_thread(), run_folds(some, data, options.client, parallel=True) as done:
+            return list(done)  # each fold has a thread of its own
+
+    with progress(3, "networks") as stage:
+        ridges = fit_ridges(pairs, folds, seed, also_without=aside)
+        rows = [one.validation for one in jobs]
+        plain = [ridges.inner[index](data.x[some]) for index, some in enumerate(rows)]
+        target = data.dx[np.concatenate(rows)]
+        if (
+            not (left := ratio(np.sum((target - np.vstack(plain)) ** 2), np.sum(target**2)))
+            > _WORTH
+        ):
+            return ridges
+        stage.update()
+        brief = left < _LITTLE or not pairs.n_state
+        steps = max(200, usual_steps(len(jobs[0].training)) // 4) if brief else None
+        (probe,) = trained([replace(jobs[0], steps=steps)])
+        if not _gain(data, rows[0], plain[0], probe[rows[0]]) > _WORTH:
+            return ridges
+        stage.update()
+        networks = trained(jobs) if brief else [probe, *trained(jobs[1:])]
+    predictions, blocks = Predictions(data, folds), np.array_split(data.x, len(data.x) // 4096 + 1)
+    for index, network in enumerate(networks):
+        weight = _blend_weight(data.dx[rows[index]], plain[index], network[rows[index]])
+        ridge = np.vstack([ridges.predictors[index](block) for block in blocks])
+        predictions.add(index, weight * network + (1 - weight) * ridge)
     return predictions

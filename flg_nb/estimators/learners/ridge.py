@@ -8,7 +8,8 @@ __all__ = ['Features', 'RidgePredictor', 'Ridge']
 # %% ../../../nbs/estimators/learners/ridge.ipynb #344804f5
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,8 +68,10 @@ class RidgePredictor:
     coefficients: Array
 
     def __call__(self, x: Array) -> Array:
-        state = (x - self.features.origin)[:, : self.coefficients.shape[1]]
-        return self.alpha * state + self.features(x) @ self.coefficients
+        predicted = self.features(x) @ self.coefficients
+        if self.alpha:  # without a state it is 0
+            predicted += self.alpha * (x - self.features.origin)[:, : predicted.shape[1]]
+        return predicted
 
 # %% ../../../nbs/estimators/learners/ridge.ipynb #99da25e9
 class _Sums(NamedTuple):
@@ -82,28 +85,32 @@ class _Sums(NamedTuple):
     x_x: Any
 
 
-def _sums_by_part(pairs: PairSet, part: Array, features: Features, sketch: Array | None) -> _Sums:
-    """The sums of each part, along a first axis."""
+def _total(parts: list[_Sums]) -> _Sums:
+    if len(parts) == 1:
+        return parts[0]
+    columns = zip(*parts, strict=True)
+    return _Sums(*(reduce(iadd, rest, first + second) for first, second, *rest in columns))
 
+
+def _sums_by_part(
+    pairs: PairSet, part: Array, features: Features, sketch: Array | None
+) -> dict[int, _Sums]:
     def work(piece: Piece) -> tuple[int, _Sums]:
-        phi, dx = features(piece.x), piece.dx
-        x = (piece.x - features.origin)[:, : pairs.n_units]  # inputs may follow the state
-        if sketch is not None:
-            x, dx = x @ sketch, dx @ sketch
-        traces = np.vdot(dx, dx), np.vdot(dx, x), np.vdot(x, x)
-        return piece.part, _Sums(phi.T @ phi, phi.T @ dx, phi.T @ x, *traces)
+        phi, dx = features(piece.x), piece.dx if sketch is None else piece.dx @ sketch
+        phi_x, dx_x, x_x = np.zeros((phi.shape[1], 1)), 0.0, 0.0
+        if pairs.n_state:
+            x = (piece.x - features.origin)[:, : pairs.n_state]
+            x = x if sketch is None else x @ sketch
+            phi_x, dx_x, x_x = phi.T @ x, np.vdot(dx, x), np.vdot(x, x)
+        return piece.part, _Sums(phi.T @ phi, phi.T @ dx, phi_x, np.vdot(dx, dx), dx_x, x_x)
 
-    size = len(features.owner)
-    width = pairs.n_units if sketch is None else sketch.shape[1]
-    shapes = [(size, size), (size, width), (size, width), (), (), ()]
-    totals = _Sums(*(np.zeros((part.max() + 1, *shape)) for shape in shapes))
+    totals: dict[int, _Sums] = {}
     with map_pieces(pairs, part, work, "fitting") as done:
         for index, sums in done:
-            for total, value in zip(totals, sums, strict=True):
-                total[index] += value
+            totals[index] = _Sums(*map(iadd, totals[index], sums)) if index in totals else sums
     return totals
 
-
+# %% ../../../nbs/estimators/learners/ridge.ipynb #23d3e4e3
 class _Problem(NamedTuple):
     """The normal equations of some parts, before the penalties' strengths are chosen."""
 
@@ -114,18 +121,19 @@ class _Problem(NamedTuple):
     alpha: float
 
 
-def _make_problem(features: Features, of_parts: _Sums, without: frozenset[int]) -> _Problem:
-    used = np.array([index not in without for index in range(len(of_parts.x_x))], dtype=float)
-    sums = _Sums(*(np.tensordot(used, by_part, 1) for by_part in of_parts))
+def _make_problem(
+    features: Features, of_parts: dict[int, _Sums], without: frozenset[int]
+) -> _Problem:
+    sums = _total([sums for index, sums in of_parts.items() if index not in without])
     count, sum_x, sum_dx = sums.phi_phi[0, 0], sums.phi_x[0], sums.phi_dx[0]  # φ₀ is 1
     variance = sums.x_x - sum_x @ sum_x / count
-    covariance = sums.dx_x - sum_dx @ sum_x / count
+    covariance = sums.dx_x - np.sum(sum_dx * sum_x) / count
     alpha = covariance / variance if variance > 1e-12 * sums.x_x else 0.0
     kept = np.flatnonzero(~np.isin(features.owner, list(without)))
     square, target = np.ix_(kept, kept), (sums.phi_dx - alpha * sums.phi_x)[kept]
     return _Problem(kept, sums.phi_phi[square], features.penalty[square], target, alpha)
 
-# %% ../../../nbs/estimators/learners/ridge.ipynb #23d3e4e3
+# %% ../../../nbs/estimators/learners/ridge.ipynb #0770aa8e
 class Ridge:
     """Fits and squared errors on unions of parts. Pairs whose `part` is -1 are not used.
 
@@ -135,8 +143,8 @@ class Ridge:
     def __init__(
         self, pairs: PairSet, part: Array, features: Features, sketch: Array | None = None
     ) -> None:
-        self.features, self.parts = features, frozenset(range(part.max() + 1))
         self._sums = _sums_by_part(pairs, part, features, sketch)
+        self.features, self.parts = features, frozenset(self._sums)
         # A search solves the same small problems with many penalties; a large one is solved once.
         cached = lru_cache(10 if len(features.owner) < 600 else 1)
         # Caching a method would tie the sums into a cycle, which outlives the call.
@@ -161,14 +169,14 @@ class Ridge:
 
     def error(self, predictor: RidgePredictor, parts: Iterable[int]) -> float:
         """Σ |D − D̂(x)|² over these parts."""
-        alpha, coefficients, total = predictor.alpha, predictor.coefficients, 0.0
-        for index in parts:
-            sums = _Sums(*(by_part[index] for by_part in self._sums))
-            target = sums.phi_dx - alpha * sums.phi_x
-            total += sums.dx_dx - 2 * alpha * sums.dx_x + alpha**2 * sums.x_x  # |D − αx|²
-            total += np.vdot(coefficients, sums.phi_phi @ coefficients - 2 * target)
-        return total
+        alpha, coefficients = predictor.alpha, predictor.coefficients
+        if not (present := [self._sums[index] for index in parts if index in self._sums]):
+            return 0.0
+        sums = _total(present)
+        target = sums.phi_dx - alpha * sums.phi_x
+        left = sums.dx_dx - 2 * alpha * sums.dx_x + alpha**2 * sums.x_x  # |D − αx|²
+        return left + np.vdot(coefficients, sums.phi_phi @ coefficients - 2 * target)
 
     def energy(self, parts: Iterable[int]) -> float:
         """Σ |D|² over these parts."""
-        return float(self._sums.dx_dx[list(parts)].sum())
+        return float(sum(self._sums[index].dx_dx for index in parts))

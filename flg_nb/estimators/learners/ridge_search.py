@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from ...core.threads import in_threads
 from ...core.types import Array
 from ...data.pairs import PairSet
 from ..folds import Folds, Piece
@@ -68,7 +69,10 @@ class _Search:
         chosen = rng.permutation(np.flatnonzero(folds.training >= 0))
         chosen = chosen[: 1024 if n_units <= 1024 else 512]
         self._pairs, self._folds = pairs, folds
-        self._landmarks, self._owner = pairs.sources(chosen), folds.part[chosen]
+        self._landmarks, self._chosen = pairs.sources(chosen), chosen
+        self._team = np.full(len(pairs), -1)
+        for index, team in enumerate(folds.teams):
+            self._team[folds.rows_of(team)] = index
         first = self._landmarks[0]  # measured from it, equal landmarks have exactly no variance
         self._origin = first + (self._landmarks - first).mean(axis=0)
         self._variance = ((self._landmarks - self._origin) ** 2).sum(axis=1).mean() or 1.0
@@ -77,18 +81,18 @@ class _Search:
         self._errors: dict[tuple[frozenset[int], Setting], dict[int, float]] = {}
 
     def ridge(self, width: float | None, *, small: bool) -> Ridge:
-        """The sums for one kernel width: `small` for choosing, or in full for the final fit."""
-        used = slice(256 if small else None)
+        """The sums for one kernel width: `small` and by team for choosing, or in full by part."""
+        used, part = slice(256 if small else None), self._team if small else self._folds.training
         epsilon = None if width is None else width * self._variance
-        features = Features(self._landmarks[used], self._owner[used], self._origin, epsilon)
-        return Ridge(self._pairs, self._folds.training, features, self._sketch if small else None)
+        features = Features(self._landmarks[used], part[self._chosen[used]], self._origin, epsilon)
+        return Ridge(self._pairs, part, features, self._sketch if small else None)
 
     def fit(self, ridge: Ridge, without: frozenset[int], setting: Setting) -> RidgePredictor:
         """The predictor with this setting."""
         return ridge.fit(without, linear=setting.linear * self._variance, gaussian=setting.gaussian)
 
     def _held_out_errors(self, without: frozenset[int], setting: Setting) -> dict[int, float]:
-        """The error on each left-out part. A fit without two teams serves both of them."""
+        """The error on each left-out team. A fit without two teams serves both of them."""
         if setting.width not in self._small:
             self._small[setting.width] = self.ridge(setting.width, small=True)
         if (without, setting) not in self._errors:
@@ -98,18 +102,14 @@ class _Search:
         return self._errors[without, setting]
 
     def _loss(self, hidden: frozenset[int], setting: Setting) -> float:
-        total = 0.0
-        for team in self._folds.teams:
-            if not team & hidden:
-                errors = self._held_out_errors(hidden | team, setting)
-                total += sum(errors[index] for index in team)
-        return total
+        others = set(range(len(self._folds.teams))) - hidden
+        return sum(self._held_out_errors(hidden | {team}, setting)[team] for team in others)
 
     def settings(self) -> list[Setting]:
         """The setting for each fold, chosen without the teams that hold it."""
         teams, chosen = self._folds.teams, []
         for fold in self._folds.folds:
-            hidden = fold.union(*(team for team in teams if team & fold))
+            hidden = frozenset(index for index, team in enumerate(teams) if team & fold)
             chosen.append(_choose(partial(self._loss, hidden)))
         return chosen
 
@@ -129,20 +129,32 @@ class RidgeFits:
 
 
 def fit_ridges(
-    pairs: PairSet, folds: Folds, random_state: int, also_without: Sequence[frozenset[int]] = ()
+    pairs: PairSet,
+    folds: Folds,
+    random_state: int,
+    also_without: Sequence[frozenset[int]] = (),
+    scored: bool = True,
 ) -> RidgeFits:
-    """Choose and fit a predictor for each fold."""
+    """Choose and fit a predictor for each fold. Unless `scored`, the training error is NaN."""
     search = _Search(pairs, folds, random_state)
-    settings = search.settings()
-    predictors, inner, left, energy = {}, {}, 0.0, 0.0
+    settings, inner = search.settings(), {}
+    found: dict[int, tuple[RidgePredictor, float, float]] = {}
+
+    def fit(ridge: Ridge, index: int) -> tuple[RidgePredictor, float, float]:
+        fold, setting = folds.folds[index], settings[index]
+        if also_without:
+            inner[index] = search.fit(ridge, fold | also_without[index], setting)
+        predictor, trained = search.fit(ridge, fold, setting), ridge.parts - fold
+        return (
+            predictor,
+            ridge.error(predictor, trained) if scored else np.nan,
+            ridge.energy(trained),
+        )
+
     for width in dict.fromkeys(setting.width for setting in settings):  # one pass a width
-        ridge = search.ridge(width, small=False)
-        for index, (fold, setting) in enumerate(zip(folds.folds, settings, strict=True)):
-            if setting.width == width:
-                predictors[fold] = search.fit(ridge, fold, setting)
-                left += ridge.error(predictors[fold], ridge.parts - fold)
-                energy += ridge.energy(ridge.parts - fold)
-                if also_without:
-                    inner[index] = search.fit(ridge, fold | also_without[index], setting)
-    in_order = [predictors[fold] for fold in folds.folds]
-    return RidgeFits(in_order, settings, ratio(left, energy), inner)
+        work = partial(fit, search.ridge(width, small=False))
+        indices = [index for index, setting in enumerate(settings) if setting.width == width]
+        with in_threads(work, indices, len(indices), "solving") as done:
+            found |= dict(zip(indices, done, strict=True))
+    predictors, left, energy = zip(*(found[index] for index in sorted(found)), strict=True)
+    return RidgeFits(list(predictors), settings, ratio(sum(left), sum(energy)), inner)
