@@ -4,19 +4,25 @@ BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 export PATH := $(BIN):$(PATH)
 NOTEBOOKS ?= $(shell find nbs -name '*.ipynb' -not -path '*/.*' | sort)
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 EXECUTE := TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
 	--log-level WARN --ExecutePreprocessor.record_timing=False --CoalesceStreamsPreprocessor.enabled=True
 
-.PHONY: demo test export execute slow bench lab docs quarto
+.PHONY: demo lint test quick export execute slow bench lab docs quarto
 
 demo: .venv/.library
 	$(BIN)/flg demo --out out/demo
 
-test: .venv/.dev
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+
+test: lint
+	$(PYTEST)
+
+quick: lint
+	$(PYTEST) tests/test_notebooks.py tests/test_design.py -k "not guide/ and not figures/"
 
 export: .venv/.dev
 	$(BIN)/ruff format --quiet .

@@ -188,6 +188,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'flg_nb/analysis/input_checks.py')},
             'flg_nb.analysis.intervals': { 'flg_nb.analysis.intervals.Jackknife': ( 'analysis/intervals.html#jackknife',
                                                                                     'flg_nb/analysis/intervals.py'),
+                                           'flg_nb.analysis.intervals.Jackknife._count': ( 'analysis/intervals.html#jackknife._count',
+                                                                                           'flg_nb/analysis/intervals.py'),
                                            'flg_nb.analysis.intervals.Jackknife._maps': ( 'analysis/intervals.html#jackknife._maps',
                                                                                           'flg_nb/analysis/intervals.py'),
                                            'flg_nb.analysis.intervals.Jackknife._parts': ( 'analysis/intervals.html#jackknife._parts',

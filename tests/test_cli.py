@@ -42,7 +42,12 @@ def test_every_option_is_a_flag():
     assert options(flg.prepare) - set(arguments.READING) == set(arguments.PREPARING)
     assert options(flg.audit) == {"dt", "client", *arguments.ANALYSING, *arguments.KEEPING}
     only_in_python = {"of", "inputs", "input_delay", "history"}  # `flg explain` gives budgets
-    assert options(flg.compare) - only_in_python == {"dt", "client", "robustness", *arguments.ANALYSING}
+    assert options(flg.compare) - only_in_python == {
+        "dt",
+        "client",
+        "robustness",
+        *arguments.ANALYSING,
+    }
 
 
 def test_analyze_prints_and_writes_the_audit(flg_says):

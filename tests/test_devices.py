@@ -146,7 +146,9 @@ def test_the_dense_estimator_on_a_gpu(approximate):
 @cuda
 def test_the_neural_learner_on_a_gpu():
     system = flg.theory.Oscillator(2)
-    found = flg.geometry(system.sample(40, 31), estimator="crossfit", learner="neural", device="cuda")
+    found = flg.geometry(
+        system.sample(40, 31), estimator="crossfit", learner="neural", device="cuda"
+    )
     assert abs(found.fraction - flg.theory.true_geometry(system).fraction) < 0.03
 
 
@@ -157,5 +159,10 @@ def test_a_law_is_fitted_on_a_gpu(noise):
     if noise:
         system = flg.theory.NoisyPopulation(system, 30, noise=noise)
     states = system.sample(40, 30)
-    laws = [flg.dynamics(states, noise=noise, rank=2 if noise else None, steps=60, device=d) for d in (None, "cuda")]
-    np.testing.assert_allclose(*(flg.explain(law, confidence=None).share for law in laws), atol=0.03)
+    laws = [
+        flg.dynamics(states, noise=noise, rank=2 if noise else None, steps=60, device=d)
+        for d in (None, "cuda")
+    ]
+    np.testing.assert_allclose(
+        *(flg.explain(law, confidence=None).share for law in laws), atol=0.03
+    )

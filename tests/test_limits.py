@@ -44,7 +44,9 @@ def test_a_full_disk_is_an_error_and_keeps_the_old_file(tmp_path):
     assert not main(arguments)
     before = {path: path.read_bytes() for path in tmp_path.glob("*.nc")}
     script = "import resource, sys; from flg_nb.reporting.cli import main\n"
-    script += "resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); sys.exit(main(sys.argv[1:]))"
+    script += (
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); sys.exit(main(sys.argv[1:]))"
+    )
     assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == 2
     assert before and all(path.read_bytes() == content for path, content in before.items())
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -61,7 +62,10 @@ def sources(name, kind):
 def run_and_end_workers(path):
     """Idle joblib workers would keep the notebook's process alive for five minutes."""
     try:
-        return nbdev.test.test_nb(path, skip_flags=["slow"])
+        passed, seconds = nbdev.test.test_nb(path, skip_flags=["slow"])
+        left = [one for one in warnings.filters if one[2].__module__.startswith("flg_nb")]
+        assert not left, "a bare nbdev_test would keep these filters for the next notebook"
+        return passed, seconds
     finally:
         for worker in multiprocessing.active_children():
             worker.terminate()

@@ -86,4 +86,6 @@ def test_torch_func_gives_the_gradient_of_autograd():
         return flg.differentiable(states, estimator="dense")["spread"]
 
     states = X.double().requires_grad_()
-    torch.testing.assert_close(torch.func.grad(loss)(states), *torch.autograd.grad(loss(states), states))
+    torch.testing.assert_close(
+        torch.func.grad(loss)(states), *torch.autograd.grad(loss(states), states)
+    )

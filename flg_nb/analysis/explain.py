@@ -98,7 +98,8 @@ def explain(
         For noisy data use `"auto"`, which is half the timescale. At a lag of one short bin nearly
         all the motion is noise, and the answer depends on the bin.
     learner
-        `"neural"` takes about a minute for each of up to four fits; `"ridge"` takes seconds.
+        `"neural"` keeps to the ridge unless a trial network does better. Then each of up to four
+        fits takes about a minute. `"ridge"` takes seconds.
 
     Returns
     -------

@@ -135,6 +135,12 @@ class Jackknife:
         except InputError:
             return []
 
+    @cached_property
+    def _count(self) -> int:
+        """The number of replicates. If three parts start differently, any of them can go."""
+        firsts = self.recording.states.read(np.unique(self._parts.part, return_index=True)[1])
+        return self._parts.count if len(set(map(bytes, firsts))) > 2 else len(self._maps)
+
     def _refitted(self, estimator: Estimator) -> list[Estimator]:
         """The estimator without each part, if it fits anything to a whole system."""
         if estimator.name not in self._refits:
@@ -153,7 +159,7 @@ class Jackknife:
     def masks(self, pairs: PairSet) -> list[Array]:
         """The pairs that remain without each part; none, with a warning, if one part has all."""
         source, successor = self._parts.part[pairs.source], self._parts.part[pairs.successor]
-        masks = [(source != j) & (successor != j) for j in range(len(self._maps))]
+        masks = [(source != j) & (successor != j) for j in range(self._count)]
         if masks and all(pairs.rho[kept].any() for kept in masks):
             doubt_memory(pairs, self._parts)
             return masks

@@ -84,7 +84,8 @@ def fit_max_entropy(values: Array) -> MaxEntropy:
     bases, eigenvalues = [], []
     for axis, size in enumerate(values.shape):
         unfolded = np.moveaxis(centred, axis, 0).reshape(size, -1)
-        vectors, singular, _ = np.linalg.svd(np.linalg.qr(unfolded.T, "r").T, full_matrices=False)
+        triangle = np.asarray(np.linalg.qr(unfolded.T, "r"))  # it has the same products
+        vectors, singular, _ = np.linalg.svd(triangle.T, full_matrices=False)
         varies = singular > 1e-6 * singular[0]  # the rest is rounding, in single precision
         bases.append(vectors[:, varies])
         eigenvalues.append(singular[varies] ** 2)

@@ -53,7 +53,8 @@ def _sums(pairs: PairSet, x: Array, dx: Array, weight: Array) -> _Sums:
 
 
 def _total(parts: list[_Sums]) -> _Sums:
-    return _Sums(*(sum(each) for each in zip(*parts, strict=True)))
+    sums: list[Any] = [sum(each) for each in zip(*parts, strict=True)]
+    return _Sums(*sums)
 
 # %% ../../nbs/analysis/null_test.ipynb #babfb5a1
 def _errors(train: _Sums, test: _Sums, metric: Array | None) -> Array:

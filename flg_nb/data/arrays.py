@@ -85,7 +85,7 @@ _BLOCK_VALUES = 2**19  # 4 MB of float64
 
 def block_slices(n_rows: int, width: int) -> Iterator[slice]:
     """Cover `n_rows` with slices whose rows of `width` values fill a few megabytes."""
-    size = max(256, _BLOCK_VALUES // width)
+    size = max(256, min(_BLOCK_VALUES // width, 2048))  # narrow blocks then stay in the cache
     for start in range(0, n_rows, size):
         yield slice(start, min(start + size, n_rows))
 

@@ -98,7 +98,8 @@ class Directions:
         """Of some centred states, or of steps, summed with these weights."""
         scores = centred @ self.readout
         residual = self.residual(centred, scores)
-        return Variances((scores.T * weights) @ scores, weights @ centred**2, weights @ residual**2)
+        residual *= residual
+        return Variances((scores.T * weights) @ scores, weights @ centred**2, weights @ residual)
 
     def private(self, found: Variances) -> Array:
         """The private part of each unit's variance."""
