@@ -8,7 +8,7 @@ __all__ = ['compare_answers']
 # %% ../../nbs/analysis/compare_answers.ipynb #94f69408
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -140,9 +140,9 @@ def compare_answers(
     with collect_warnings(discard=True):
         again = [_table(draw, measure, of, options["confidence"]) for draw in draws]
     for name in [f"{name}_difference" for name in _VALUES[of]] if again else []:
-        shifts = xr.concat([one[name] - table[name] for one in again], "draw")
-        table[f"{name}_low"] += shifts.min("draw").clip(max=0)
-        table[f"{name}_high"] += shifts.max("draw").clip(min=0)
+        for end, outermost in ((f"{name}_low", np.fmin), (f"{name}_high", np.fmax)):
+            widest = reduce(outermost, [one[end] for one in (table, *again)])
+            table[end] = widest.where(table[end].notnull())
     notes = ["The intervals reach what systems cut to one size give."] * bool(again) + notes
     like = table["n_pairs"].isel(system=0, drop=True).reset_coords(drop=True)
     places = [dict(zip(like.dims, index, strict=True)) for index in np.ndindex(like.shape)]
