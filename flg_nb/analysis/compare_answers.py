@@ -141,8 +141,8 @@ def compare_answers(
         again = [_table(draw, measure, of, options["confidence"]) for draw in draws]
     for name in [f"{name}_difference" for name in _VALUES[of]] if again else []:
         for end, outermost in ((f"{name}_low", np.fmin), (f"{name}_high", np.fmax)):
-            widest = reduce(outermost, [one[end] for one in (table, *again)])
-            table[end] = widest.where(table[end].notnull())
+            ends: list[Any] = [one[end] for one in (table, *again)]
+            table[end] = reduce(outermost, ends).where(table[end].notnull())
     notes = ["The intervals reach what systems cut to one size give."] * bool(again) + notes
     like = table["n_pairs"].isel(system=0, drop=True).reset_coords(drop=True)
     places = [dict(zip(like.dims, index, strict=True)) for index in np.ndindex(like.shape)]
