@@ -16,10 +16,11 @@ def crossfit(data, **options):
     return flg.geometry(data, estimator="crossfit", **options)
 
 
-def test_the_neural_learner_is_reproducible_and_leaves_globals_alone():
+def test_the_neural_learner_is_reproducible_and_leaves_globals_alone(monkeypatch):
     distributed = pytest.importorskip("distributed")
     sides = {"side": ("trial", np.arange(20) % 2)}  # two folds, to be quick
     states = flg.trajectories(theory.Oscillator(2).sample(20, 20), coords=sides)
+    monkeypatch.setattr("flg_nb.estimators.learners.neural._WORTH", -1)  # so all folds are trained
     options = {"learner": "neural", "groups": "side"}
     seed, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
@@ -30,6 +31,17 @@ def test_the_neural_learner_is_reproducible_and_leaves_globals_alone():
         there = crossfit(states, client=client, device="cpu", **options)
     np.testing.assert_allclose(there.fraction, here.fraction, rtol=1e-6)
     assert "gated neural network" in flg.reporting.methods_paragraph(here)
+
+
+def test_networks_are_trained_only_while_they_can_gain(monkeypatch):
+    from flg_nb.estimators.learners import neural
+
+    calls, fit = [], neural.fit_regression
+    monkeypatch.setattr(neural, "fit_regression", lambda *a, **k: calls.append(1) or fit(*a, **k))
+    turning = np.exp(1j * (np.arange(20)[:, None, None] + 0.5 * np.arange(20)[:, None])).view(float)
+    assert crossfit(turning, learner="neural").fraction > 0.999 and not calls
+    assert crossfit(STATES, learner="neural").fraction == crossfit(STATES).fraction
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("regressor", [LinearRegression(), BayesianRidge()])  # one is single-output
