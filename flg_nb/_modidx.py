@@ -1277,6 +1277,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                         'flg_nb/estimators/learners/neural.py'),
                                                    'flg_nb.estimators.learners.neural._gain': ( 'estimators/learners/neural.html#_gain',
                                                                                                 'flg_nb/estimators/learners/neural.py'),
+                                                   'flg_nb.estimators.learners.neural._unpredictable': ( 'estimators/learners/neural.html#_unpredictable',
+                                                                                                         'flg_nb/estimators/learners/neural.py'),
                                                    'flg_nb.estimators.learners.neural.fit_neural': ( 'estimators/learners/neural.html#fit_neural',
                                                                                                      'flg_nb/estimators/learners/neural.py')},
             'flg_nb.estimators.learners.ridge': { 'flg_nb.estimators.learners.ridge.Features': ( 'estimators/learners/ridge.html#features',

@@ -31,7 +31,7 @@ def _fit(pairs: PairSet, folds: Folds, options: Options, wanted: Wanted) -> Ridg
     if options.learner == "neural":
         from flg_nb.estimators.learners.neural import fit_neural  # it imports torch
 
-        return fit_neural(pairs, folds, options)
+        return fit_neural(pairs, folds, options, scored=wanted.training)
     return fit_regressor(pairs, folds, options)
 
 

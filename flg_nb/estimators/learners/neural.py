@@ -46,18 +46,29 @@ def _blend_weight(target: Array, ridge: Array, network: Array) -> float:
     gap = network - ridge
     return float(np.clip(np.vdot(target - ridge, gap) / (np.vdot(gap, gap) or 1.0), 0, 1))
 
-# %% ../../../nbs/estimators/learners/neural.ipynb #12b9cfac
-_WORTH, _LITTLE = 0.005, 0.03
+# %% ../../../nbs/estimators/learners/neural.ipynb #1320be6a
+_WORTH, _LITTLE = 0.01, 0.03
 
 
-def _gain(data: FoldData, rows: Array, ridge: Array, network: Array) -> float:
-    target = data.dx[rows]
+def _unpredictable(data: FoldData) -> float:
+    """The share of the motion in which steps from equal sources differ."""
+    _, source, count = np.unique(data.x, axis=0, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(count), data.dx.shape[1]))
+    np.add.at(sums, source, data.dx)
+    squares = np.sum((data.dx - sums[source] / count[source, None]) ** 2, axis=1)
+    unbiased = count / np.maximum(count - 1, 1)
+    return ratio(squares @ unbiased[source], np.sum(data.dx**2))
+
+
+def _gain(target: Array, ridge: Array, network: Array) -> float:
     weight = _blend_weight(target, ridge, network)
     blend = weight * network + (1 - weight) * ridge
     return ratio(np.sum((target - ridge) ** 2 - (target - blend) ** 2), np.sum(target**2))
 
-
-def fit_neural(pairs: PairSet, folds: Folds, options: Options) -> Predictions | RidgeFits:
+# %% ../../../nbs/estimators/learners/neural.ipynb #12b9cfac
+def fit_neural(
+    pairs: PairSet, folds: Folds, options: Options, scored: bool = True
+) -> Predictions | RidgeFits:
     """The held-out predictions of the blend, or of the ridge if a network adds nothing."""
     data, seed = fold_data(pairs), options.random_state
     aside = folds.validation_parts()
@@ -71,27 +82,26 @@ def fit_neural(pairs: PairSet, folds: Folds, options: Options) -> Predictions | 
         with one_torch_thread(), run_folds(some, data, options.client, parallel=True) as done:
             return list(done)  # each fold has a thread of its own
 
+    def on_validation(index: int, network: Array) -> tuple[Array, Array, Array]:
+        rows = jobs[index].validation
+        return data.dx[rows], ridges.refit(index, aside[index])(data.x[rows]), network[rows]
+
     with progress(3, "networks") as stage:
-        ridges = fit_ridges(pairs, folds, seed, also_without=aside)
-        rows = [one.validation for one in jobs]
-        plain = [ridges.inner[index](data.x[some]) for index, some in enumerate(rows)]
-        target = data.dx[np.concatenate(rows)]
-        if (
-            not (left := ratio(np.sum((target - np.vstack(plain)) ** 2), np.sum(target**2)))
-            > _WORTH
-        ):
+        ridges = fit_ridges(pairs, folds, seed, scored)
+        to_gain = ridges.held_out_error - _unpredictable(data)
+        if not to_gain > _WORTH:
             return ridges
         stage.update()
-        brief = left < _LITTLE or not pairs.n_state
+        brief = to_gain < _LITTLE or not pairs.n_state
         steps = max(200, usual_steps(len(jobs[0].training)) // 4) if brief else None
         (probe,) = trained([replace(jobs[0], steps=steps)])
-        if not _gain(data, rows[0], plain[0], probe[rows[0]]) > _WORTH:
+        if not _gain(*on_validation(0, probe)) > _WORTH / 2:
             return ridges
         stage.update()
         networks = trained(jobs) if brief else [probe, *trained(jobs[1:])]
     predictions, blocks = Predictions(data, folds), np.array_split(data.x, len(data.x) // 4096 + 1)
     for index, network in enumerate(networks):
-        weight = _blend_weight(data.dx[rows[index]], plain[index], network[rows[index]])
+        weight = _blend_weight(*on_validation(index, network))
         ridge = np.vstack([ridges.predictors[index](block) for block in blocks])
         predictions.add(index, weight * network + (1 - weight) * ridge)
     return predictions

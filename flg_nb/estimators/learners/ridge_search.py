@@ -6,9 +6,9 @@
 __all__ = ['Setting', 'RidgeFits', 'fit_ridges']
 
 # %% ../../../nbs/estimators/learners/ridge_search.ipynb #8096751a
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -84,7 +84,11 @@ class _Search:
         """The sums for one kernel width: `small` and by team for choosing, or in full by part."""
         used, part = slice(256 if small else None), self._team if small else self._folds.training
         epsilon = None if width is None else width * self._variance
-        features = Features(self._landmarks[used], part[self._chosen[used]], self._origin, epsilon)
+        landmarks, owner = self._landmarks[used], part[self._chosen[used]]
+        # Where sources repeat, as categorical inputs do, one copy from each part is enough.
+        _, first = np.unique(np.column_stack([owner, landmarks]), axis=0, return_index=True)
+        first.sort()
+        features = Features(landmarks[first], owner[first], self._origin, epsilon)
         return Ridge(self._pairs, part, features, self._sketch if small else None)
 
     def fit(self, ridge: Ridge, without: frozenset[int], setting: Setting) -> RidgePredictor:
@@ -113,7 +117,7 @@ class _Search:
             chosen.append(_choose(partial(self._loss, hidden)))
         return chosen
 
-# %% ../../../nbs/estimators/learners/ridge_search.ipynb #5927d8b1
+# %% ../../../nbs/estimators/learners/ridge_search.ipynb #9700f99c
 @dataclass(frozen=True)
 class RidgeFits:
     """What the ridge learnt without each fold."""
@@ -121,40 +125,36 @@ class RidgeFits:
     predictors: list[RidgePredictor]
     settings: list[Setting]
     training_error: float  # the share of the energy left on the pairs they were fitted to
-    inner: dict[int, RidgePredictor]  # fitted without some more parts, if that was asked for
+    held_out_error: float  # the same, on the folds that they did not see
+    refit: Callable[[int, frozenset[int]], RidgePredictor]  # a fold's, without some more parts
 
     def predict(self, piece: Piece) -> Array:
         """The held-out predictions for a piece whose `part` is its fold."""
         return self.predictors[piece.part](piece.x)
 
 
-def fit_ridges(
-    pairs: PairSet,
-    folds: Folds,
-    random_state: int,
-    also_without: Sequence[frozenset[int]] = (),
-    scored: bool = True,
-) -> RidgeFits:
+def fit_ridges(pairs: PairSet, folds: Folds, random_state: int, scored: bool = True) -> RidgeFits:
     """Choose and fit a predictor for each fold. Unless `scored`, the training error is NaN."""
     search = _Search(pairs, folds, random_state)
-    settings, inner = search.settings(), {}
-    found: dict[int, tuple[RidgePredictor, float, float]] = {}
+    settings = search.settings()
+    summed = lru_cache(1)(partial(search.ridge, small=False))  # large, so one width at a time
 
-    def fit(ridge: Ridge, index: int) -> tuple[RidgePredictor, float, float]:
-        fold, setting = folds.folds[index], settings[index]
-        if also_without:
-            inner[index] = search.fit(ridge, fold | also_without[index], setting)
-        predictor, trained = search.fit(ridge, fold, setting), ridge.parts - fold
-        return (
-            predictor,
-            ridge.error(predictor, trained) if scored else np.nan,
-            ridge.energy(trained),
-        )
+    def refit(index: int, more: frozenset[int] = frozenset()) -> RidgePredictor:
+        setting = settings[index]
+        return search.fit(summed(setting.width), folds.folds[index] | more, setting)
 
-    for width in dict.fromkeys(setting.width for setting in settings):  # one pass a width
-        work = partial(fit, search.ridge(width, small=False))
+    def fit(index: int) -> tuple[RidgePredictor, list[float]]:
+        ridge, predictor = summed(settings[index].width), refit(index)
+        seen, unseen = ridge.parts - folds.folds[index], ridge.parts & folds.folds[index]
+        training = [ridge.error(predictor, seen) if scored else np.nan, ridge.energy(seen)]
+        return predictor, [*training, ridge.error(predictor, unseen), ridge.energy(unseen)]
+
+    found: dict[int, tuple[RidgePredictor, list[float]]] = {}
+    for width in dict.fromkeys(setting.width for setting in settings):
+        summed(width)  # one pass over the pairs, before the threads share it
         indices = [index for index, setting in enumerate(settings) if setting.width == width]
-        with in_threads(work, indices, len(indices), "solving") as done:
+        with in_threads(fit, indices, len(indices), "solving") as done:
             found |= dict(zip(indices, done, strict=True))
-    predictors, left, energy = zip(*(found[index] for index in sorted(found)), strict=True)
-    return RidgeFits(list(predictors), settings, ratio(sum(left), sum(energy)), inner)
+    predictors, sums = zip(*(found[index] for index in sorted(found)), strict=True)
+    training, held_out = np.sum(sums, axis=0).reshape(2, 2)
+    return RidgeFits(list(predictors), settings, ratio(*training), ratio(*held_out), refit)
