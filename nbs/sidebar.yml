@@ -3,30 +3,47 @@ website:
     contents:
       - index.ipynb
       - guide/tour.ipynb
-      - section: "Guides"
+      - guide/glossary.ipynb
+      - section: "1. How fast, at what rhythm?"
         contents:
-          - guide/reading_the_numbers.ipynb
-          - guide/your_own_network.ipynb
+          - guide/how_fast.ipynb
+          - analysis/timescales.ipynb
+      - section: "2. What moves them?"
+        contents:
           - guide/what_moves_it.ipynb
-          - guide/how_it_computes.ipynb
+          - guide/behaviour.ipynb
           - guide/learners.ipynb
-          - guide/neural_recordings.ipynb
+          - analysis/explain.ipynb
+      - section: "3. By what mechanism?"
+        contents:
           - guide/law_of_motion.ipynb
+          - guide/how_it_computes.ipynb
+          - laws/making.ipynb
+      - section: "4. More than a simpler account?"
+        contents:
           - guide/is_it_more_than.ipynb
+          - analysis/null_test.ipynb
+      - section: "5. Do two systems differ?"
+        contents:
           - guide/comparing_systems.ipynb
-          - guide/language_model.ipynb
-          - guide/training_with_a_penalty.ipynb
-          - guide/add_an_experiment.ipynb
-          - guide/coverage.ipynb
-          - guide/coverage_noise.ipynb
-          - guide/benchmark.ipynb
-          - guide/benchmark_peers.ipynb
-          - guide/benchmark_laws.ipynb
-          - laws/benchmark_points.ipynb
-          - guide/benchmark_costs.ipynb
+          - analysis/compare.ipynb
+      - paper_index.ipynb
+      - section: "The papers' experiments"
+        contents:
+          - figures/published_values.ipynb
+          - figures/mismatches.ipynb
+          - figures/seeds.ipynb
+          - figures/calibration.ipynb
+          - figures/affine.ipynb
+          - figures/stability.ipynb
+          - figures/matched.ipynb
+          - figures/resolution.ipynb
+          - figures/capacity.ipynb
+          - figures/phases.ipynb
+          - figures/horizon.ipynb
+          - figures/audit.ipynb
       - section: "Theory"
         contents:
-          - paper_index.ipynb
           - theory/systems.ipynb
           - theory/oscillator.ipynb
           - theory/well_posedness.ipynb
@@ -49,58 +66,26 @@ website:
           - theory/budget.ipynb
           - theory/causes.ipynb
           - theory/distances.ipynb
-      - section: "Estimators"
+      - section: "Your own work"
         contents:
-          - estimators/protocol.ipynb
-          - estimators/dense.ipynb
-          - estimators/neighbors.ipynb
-          - estimators/crossfit.ipynb
-          - estimators/latent.ipynb
-          - estimators/noise.ipynb
-          - estimators/memory.ipynb
-          - estimators/rhythms.ipynb
-          - laws/filter.ipynb
-          - laws/search.ipynb
-          - laws/continua.ipynb
-          - estimators/exact.ipynb
-          - estimators/independence.ipynb
-          - analysis/intervals.ipynb
-          - analysis/max_entropy.ipynb
-      - section: "The papers' figures"
-        contents:
-          - figures/calibration.ipynb
-          - figures/affine.ipynb
-          - figures/stability.ipynb
-          - figures/matched.ipynb
-          - figures/resolution.ipynb
-          - figures/capacity.ipynb
-          - figures/phases.ipynb
-          - figures/horizon.ipynb
-          - figures/audit.ipynb
-          - figures/mismatches.ipynb
-          - figures/published_values.ipynb
-      - section: "Reference"
-        contents:
-          - data/trajectories.ipynb
+          - guide/neural_recordings.ipynb
           - io/load.ipynb
-          - data/spikes.ipynb
-          - data/prepare.ipynb
-          - models/record.ipynb
-          - models/branch.ipynb
-          - models/differentiable.ipynb
-          - analysis/geometry.ipynb
-          - analysis/audit.ipynb
-          - analysis/timescales.ipynb
-          - analysis/explain.ipynb
-          - laws/making.ipynb
-          - laws/dynamics.ipynb
-          - analysis/compare.ipynb
-          - analysis/distances.ipynb
-          - reporting/distance_plots.ipynb
-          - analysis/circulation.ipynb
-          - analysis/null_test.ipynb
-          - analysis/surrogates.ipynb
-          - analysis/planes.ipynb
-          - core/memory.ipynb
-          - reporting/cli.ipynb
-          - reference.ipynb
+          - guide/your_own_network.ipynb
+          - guide/language_model.ipynb
+          - guide/training_with_a_penalty.ipynb
+          - guide/add_an_experiment.ipynb
+      - section: "The engine"
+        contents:
+          - estimators/budget.ipynb
+          - estimators/crossfit.ipynb
+          - estimators/signal.ipynb
+          - analysis/intervals.ipynb
+          - laws/filter.ipynb
+          - estimators/dense.ipynb
+      - section: "Accuracy and speed"
+        contents:
+          - guide/coverage.ipynb
+          - guide/coverage_noise.ipynb
+          - guide/benchmark.ipynb
+      - reference.ipynb
+      - reporting/cli.ipynb

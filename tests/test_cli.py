@@ -199,6 +199,9 @@ def test_demo(flg_says, monkeypatch):
         share = xr.load_dataset(folder / "budget.nc").share.sel(source="state").item()
         assert f"{share:.0%}" in out
         assert f"predicts {share:.0%}" in (folder / "report.html").read_text("utf-8")
+    assert "8 attractors" in out and "8 attractors" in Path("out/flip_flop/report.html").read_text(
+        "utf-8"
+    )
     assert "only where phase is write" in Path("out/report.html").read_text("utf-8")
 
 

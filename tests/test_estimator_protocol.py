@@ -22,7 +22,7 @@ class LeastSquares(Estimator):
         return replace(raw, spread=spread, coherent=raw.energy - spread)
 
     def findings(self, row, pairs):
-        return against_floor(row, subject="The toy's F", claim="a matrix foresees that much")
+        return against_floor(row, subject="The toy's F", claim="a matrix predicts that much")
 
     @staticmethod
     def methods(result, settings):
@@ -44,7 +44,7 @@ def test_a_new_estimator_gets_geometry_intervals_and_a_report(toy):
 
     page = flg.reporting.to_html(flg.audit(states, estimator=["pairs", "toy"], confidence=0.95))
     assert "A matrix was fitted by least squares." in page
-    assert "fraction (toy)" in page and "a matrix foresees that much" in page
+    assert "fraction (toy)" in page and "a matrix predicts that much" in page
 
     other = flg.theory.rotation(4, angle=1.0).sample(40, 40)
     compared = flg.compare({"a": states, "b": other}, estimator="toy", robustness=False)

@@ -285,5 +285,5 @@ def test_analyze_writes_the_law_and_its_picture(tmp_path, capsys, monkeypatch):
     assert main([*command, "--json", "--out", str(tmp_path)]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed["fixed_points"][0]["modulus"] == pytest.approx(0.9, abs=0.05)
-    assert "By what mechanism?" in (tmp_path / "report.html").read_text("utf-8")
+    assert "The law has rank" in (tmp_path / "report.html").read_text("utf-8")
     assert "poisson" in repr(flg.Dynamics.load(tmp_path / "law.npz"))

@@ -24,7 +24,8 @@ NOTEBOOKS = sorted(
     if ".ipynb_checkpoints" not in path.parts
 )
 MAY_BE_SLOW = {
-    "nbs/figures/mismatches.ipynb",
+    "nbs/index.ipynb",
+    "nbs/figures/seeds.ipynb",
     "nbs/figures/published_values.ipynb",
     "nbs/guide/benchmark.ipynb",
     "nbs/guide/benchmark_costs.ipynb",
@@ -123,12 +124,15 @@ def test_links_between_notebooks_resolve():
 
 
 def test_the_site_lists_every_page_for_readers():
-    """Plumbing is left out of the sidebar; guides, figures and theorems may not be."""
+    """Plumbing is left out of the sidebar; so are the pages that the benchmark links to."""
     names = re.findall(r"[\w/]+\.ipynb", (ROOT / "nbs" / "sidebar.yml").read_text())
     listed = {f"nbs/{name}" for name in names}
     assert len(listed) == len(names) and listed <= set(NOTEBOOKS)
     pages = {name for name in NOTEBOOKS if name.split("/")[1] in ("guide", "figures", "theory")}
-    assert pages - listed == {"nbs/theory/population.ipynb"}
+    benchmarks = re.findall(r"\((benchmark_\w+\.ipynb)", str(read("nbs/guide/benchmark.ipynb")))
+    linked = {f"nbs/guide/{name}" for name in benchmarks}
+    assert pages - listed - linked == {"nbs/theory/population.ipynb"}
+    assert len(listed) <= 70, "merge pages, or link the new one from a listed page"
 
 
 def test_the_library_matches_the_notebooks(tmp_path):

@@ -17,7 +17,8 @@ import xarray as xr
 from .cells import Cells
 from .circulation import TEST_NAMES, residual_p_value, reversal_p_value
 from .geometry import measure, with_sources
-from .intervals import Jackknife, check_confidence
+from .intervals import check_confidence
+from .jackknife import Jackknife
 from .results import along
 from .verdict import components_notice, filter_notice, from_model, verdict
 from ..core.checks import as_list, entry_point

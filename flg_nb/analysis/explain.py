@@ -16,7 +16,8 @@ import xarray as xr
 from .budget_verdict import budget_verdict
 from .cells import Cells
 from .input_checks import Timing, input_shares
-from .intervals import Jackknife, check_confidence, t_quantile
+from .intervals import check_confidence, t_quantile
+from .jackknife import Jackknife
 from .verdict import components_notice, filter_notice, from_model
 from ..core.checks import check_count, entry_point
 from ..core.errors import InputError, SupportWarning, about, collect_warnings, warn

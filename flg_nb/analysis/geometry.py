@@ -13,7 +13,8 @@ from typing import Any
 import xarray as xr
 
 from .cells import Cells
-from .intervals import Jackknife, check_confidence
+from .intervals import check_confidence
+from .jackknife import Jackknife
 from .results import along
 from ..core.checks import entry_point
 from ..core.errors import about

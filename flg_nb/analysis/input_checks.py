@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from .intervals import Jackknife
+from .jackknife import Jackknife
 from ..core.types import Array
 from ..core.words import listed
 from ..data.input_kinds import grouped

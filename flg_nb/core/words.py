@@ -34,7 +34,7 @@ def per_cent(share: Any) -> str:
     share = float(share)
     gap = min(share, 1 - share)
     places = 1 if 0.0005 <= gap < 0.005 else 0
-    return f"{share:.{places}%}"
+    return f"{share:z.{places}%}"  # z: rounding error must not give "-0%"
 
 
 def listed(values: Any) -> str:

@@ -113,11 +113,13 @@ class Exact(Estimator):
         known = pairs.rho @ (np.bincount(branches.source)[pairs.source] == 1)
         if known:
             claim = (
-                "that share is foreseen by the full state together with the next input, which was "
+                "that share is predicted by the full state together with the next input, which was "
                 f"taken as known in {known:.0%} of the pairs. explain tells the two apart"
             )
         elif pairs.lag > 1:
-            claim = "that share is foreseen by the full state and any inputs that were not branched"
+            claim = (
+                "that share is predicted by the full state and any inputs that were not branched"
+            )
         else:
             claim = "that share of the motion follows from the state, over all the next inputs"
         lines = against_floor(row, subject="Exact F", claim=claim)

@@ -119,7 +119,7 @@ class Directions:
         """The same at one instant, where the fit has added to it."""
         return self.in_scores(private) + np.diag(self.overfit)
 
-
+# %% ../../nbs/estimators/signal.ipynb #652797dd
 def _residual_maps(vectors: Array, scale: Array, n_states: int) -> tuple[Array, Array]:
     """`to_residuals` and `from_residuals`."""
     freedom = 1 - vectors.shape[1] / n_states  # each direction took a share of the residual

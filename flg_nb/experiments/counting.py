@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .published import left_out
+from .published import is_sampling_noise, left_out
 from .registry import beside_published
 
 # %% ../../nbs/experiments/counting.ipynb #67d5c4c7
@@ -32,18 +32,29 @@ def agreement(result: xr.Dataset | str) -> pd.DataFrame:
     pandas.DataFrame
         The table of `beside_published` with a `verdict`: ``"agrees"`` (within 5% or two published
         standard deviations), ``"differs"``, or the reason why the number is not counted.
+        `sampling_noise` marks the numbers that a second run of the paper's own would not match.
     """
     table = beside_published(result)
     reasons = pd.Series(map(left_out, table["source"], table["quantity"], table["where"]))
     verdicts = np.where(_agrees(table), "agrees", "differs")
-    return table.assign(verdict=reasons.where(reasons != "", verdicts))
+    is_noise = list(map(is_sampling_noise, table["source"], table["where"]))
+    return table.assign(verdict=reasons.where(reasons != "", verdicts), sampling_noise=is_noise)
 
 
 def tally(table: pd.DataFrame) -> str:
     """The count of a table from `agreement`, as a sentence that gives the rule."""
-    agree, differ = ((table["verdict"] == verdict).sum() for verdict in ("agrees", "differs"))
-    if not agree + differ:
+    counted = table[table["verdict"].isin(["agrees", "differs"])]
+    if counted.empty:
         return f"None of these {len(table)} published numbers is counted."
-    text = f"{agree} of {agree + differ} published numbers agree, within 5% or two published sd."
-    rest = len(table) - agree - differ
-    return f"{text} Not counted: {rest} more." if rest else text
+    agrees = counted["verdict"] == "agrees"
+    rule = "within 5% or two published sd"
+    sentences = [f"{agrees.sum()} of {len(counted)} published numbers agree, {rule}."]
+    is_noise = np.array(list(map(is_sampling_noise, counted["source"], counted["where"])))
+    if is_noise.any():
+        sentences.append(
+            f"Without the {is_noise.sum()} that measure only sampling noise, "
+            f"{agrees[~is_noise].sum()} of {(~is_noise).sum()}."
+        )
+    if len(table) > len(counted):
+        sentences.append(f"Not counted: {len(table) - len(counted)} more.")
+    return " ".join(sentences)

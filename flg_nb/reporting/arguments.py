@@ -178,9 +178,11 @@ def _parser() -> argparse.ArgumentParser:
         names: dict[str, Any] = {"prog": f"flg {name}", "usage": f"flg {name} {usage}"}
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False, **names)
 
-    demo = add("demo", "what moves three trained networks, and simulated spikes", "[--out DIR]")
+    demo = add("demo", "what moves some networks and spikes, and by what mechanism", "[--out DIR]")
     inspect = add("inspect", "list what a file holds, and how to analyse it", "FILE [options]")
-    analyze = add("analyze", "audit the states in a file", "FILE [options]")
+    analyze = add(
+        "analyze", "how fast the states move, what moves them, and more", "FILE [options]"
+    )
     explain = add(
         "explain", "split the motion into noise, state, inputs, history", "FILE [options]"
     )
@@ -197,7 +199,7 @@ def _parser() -> argparse.ArgumentParser:
         _add_flags(command, "preparing (times are in the unit of dt)", PREPARING)
         flags = EXPLAINING if command is explain else ANALYSING
         _add_flags(command, "analysing (lists such as 1,2,4 become dimensions)", flags)
-        text = "test against four nulls, with 199 draws of each; takes minutes"
+        text = "test against four nulls, with 199 draws of each"
         command.add_argument("--nulls", action="store_true", help=text)
     for command in (analyze, compare):
         text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"

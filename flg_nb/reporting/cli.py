@@ -121,11 +121,11 @@ def _law(data: Any, result: xr.Dataset, options: dict[str, Any]) -> Dynamics:
 # %% ../../nbs/reporting/cli.ipynb #36fee0fd
 _AS_TEXT: dict[str, Callable[[xr.Dataset], str]] = {
     "budget": to_text,
-    "nulls": nulls_text,
-    "distances": distances_text,
     "law_score": partial(verdicts_text, "By what mechanism?"),
     "fixed_points": partial(verdicts_text, "Fixed points"),
     "law_budget": partial(verdicts_text, "The budget under that law"),
+    "nulls": nulls_text,
+    "distances": distances_text,
 }
 _LAW_FILES = ["law.npz", "law_score.nc", "fixed_points.nc", "law_budget.nc"]
 _FIRST = {"timescales": "How fast do the states move?", "signal_budget": "What moves the signal?"}
@@ -183,7 +183,8 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         console.show(to_json(result, console.warnings, first | more))
     else:
         texts = [verdicts_text(_FIRST[name], other) for name, other in first.items()]
-        texts += [to_text(result), *(_AS_TEXT[name](other) for name, other in more.items())]
+        answers = [as_text(more[name]) for name, as_text in _AS_TEXT.items() if name in more]
+        texts += [*answers, to_text(result)] if first else [to_text(result), *answers]
         console.show("\n\n".join(texts))
 
 

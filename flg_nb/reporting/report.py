@@ -34,7 +34,7 @@ from .questions.differences import how_they_differ
 from .questions.how_far import how_far
 from .questions.how_fast import how_fast
 from .questions.mechanism import by_what_mechanism
-from .questions.rotation import do_they_rotate
+from .questions.rotation import is_it_more
 from .questions.the_paper import what_the_paper_says
 from .questions.what_moves_them import what_moves_them
 from .summary import sections
@@ -110,7 +110,7 @@ _PAGE = """<!DOCTYPE html>
 intervals.</p>{% endif %}
 {% if notes %}<ul class="warnings">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
 {% endif %}
-{% for answer in answers %}<section><h2>{{ loop.index }}. {{ answer.question }}</h2>
+{% for answer in answers %}<section><h2>{{ answer.question }}</h2>
 <p>{{ answer.sentence | printable }}</p>
 {% if answer.panels %}<figure>{% for panel in answer.panels %}
 <img alt="A panel of this figure: {{ answer.question }}"
@@ -174,13 +174,10 @@ def _check_evidence(evidence: Evidence) -> None:
 @collect_warnings(discard=True)  # the analysis itself has raised the same doubts
 def _answers(evidence: Evidence) -> list[Answer]:
     _check_evidence(evidence)
-    questions = [what_was_analysed, how_fast, what_moves_them]
-    if evidence.law is not None:
-        questions.append(by_what_mechanism)
-    questions += [how_far, do_they_rotate]
+    questions = [what_was_analysed, how_fast, what_moves_them, by_what_mechanism, is_it_more]
     if evidence.result.sizes.get("system", 0) > 1 or evidence.distances is not None:
         questions.append(how_they_differ)
-    return [question(evidence) for question in [*questions, what_the_paper_says]]
+    return [question(evidence) for question in [*questions, how_far, what_the_paper_says]]
 
 # %% ../../nbs/reporting/report.ipynb #114b8ed5
 def to_html(

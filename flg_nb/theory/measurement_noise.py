@@ -82,8 +82,8 @@ class NoisyPopulation:
         update, _ = over_lag(self.system, lag)
         latent = self.system.covariance
         now, lagged = self._covariance(latent), self._covariance(latent @ update.T)
-        foreseen = self._covariance(update @ latent @ update.T)  # of the successor's mean
-        coherent = foreseen + now - lagged - lagged.T
-        truth = Population(now, cross=lagged - now, spread=now - foreseen, coherent=coherent)
+        predicted = self._covariance(update @ latent @ update.T)  # of the successor's mean
+        coherent = predicted + now - lagged - lagged.T
+        truth = Population(now, cross=lagged - now, spread=now - predicted, coherent=coherent)
         settings = {"lag": lag, "dt": None, "normalize": "rms", "metric": None, "tensors": False}
         return labelled(truth, population_map(truth, "rms"), settings)

@@ -40,7 +40,7 @@ def _sentence(cell: xr.Dataset) -> str:
 
 def how_they_differ(evidence: Evidence) -> Answer:
     """The map of the systems. With one cell its matrix stands beside it."""
-    answer = Answer("How do the systems differ?", "")
+    answer = Answer("Do the systems differ?", "")
     try:
         found = evidence.distances
         if found is None:

@@ -20,7 +20,13 @@ from .answer import Answer
 def by_what_mechanism(evidence: Evidence) -> Answer:
     """The verdicts of `evidence.law`, and a flow field for each system that has one."""
     answer, law, results = Answer("By what mechanism?", ""), evidence.law, evidence.of_law
-    assert law is not None
+    if law is None:
+        answer.sentence = "No law of motion was fitted, as that takes minutes."
+        answer.notes.append(
+            "For a flow field and fixed points, add --dynamics to flg analyze, or pass "
+            "dynamics=flg.dynamics(states) to to_html."
+        )
+        return answer
     scores = results["law_score"]
     systems = list(cells(scores, scores["verdict"].dims))
     for at, score in answer.first_few(systems):

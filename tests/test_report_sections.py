@@ -31,7 +31,8 @@ def answers(result, **more):
 
 def test_a_stored_result_of_the_first_release():
     stored = xr.load_dataset(Path(__file__).parent / "fixtures" / "result_format_1.nc")
-    analysed, fast, moved, far, turning, paper = answers(stored)
+    analysed, fast, moved, mechanism, turning, far, paper = answers(stored)
+    assert "--dynamics" in mechanism
     assert "12 trials of 3 units" in analysed and "<figure>" not in analysed
     assert all("data=" in text for text in (analysed, fast, far, turning))
     assert "noise was not estimated" in far and "--budget" in moved and "--nulls" in turning
@@ -99,7 +100,10 @@ def test_many_cells_and_unequal_systems():
     result = flg.compare(systems, estimator="pairs", by="half", lag=[1, 2], robustness=False)
     found = answers(result, data=systems)
     assert "first 6 of 8" in found[0] and "2 to 8 units" in found[0]
-    assert found[5].count("<img") == 2 and "&lt;8&gt;" in found[3]
+    assert found[5].count("<img") == 2 and "&lt;8&gt;" in found[6]
+    asked = ["How fast", "What moves", "By what mechanism", "Is it more", "Do the systems differ"]
+    for question, section in zip(asked, found[1:6], strict=True):
+        assert section.startswith(f"<h2>{question}")
 
 
 def test_other_data_and_other_results_are_refused():

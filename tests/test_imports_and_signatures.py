@@ -191,6 +191,6 @@ def test_public_signatures_only_grow():
         assert all("=" in p for p in set(now[name]) - set(before)), f"{name} needs a new argument"
 
 
-if __name__ == "__main__":  # pins new names: python tests/test_design.py
+if __name__ == "__main__":  # pins new names: python tests/test_imports_and_signatures.py
     lines = [f" {json.dumps(name)}: {json.dumps(value)}" for name, value in signatures().items()]
     PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
