@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from test_files import BATCH, LABELLED, assert_trials, only
+from test_file_formats import BATCH, LABELLED, assert_trials, only
 from test_spikes import as_inspect_suggests
 
 import flg_nb as flg

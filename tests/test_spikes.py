@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from test_files import only, save_v5, save_v73
+from test_file_formats import only, save_v5, save_v73
 
 import flg_nb as flg
 from flg_nb.reporting.arguments import READING, parse, those_of
