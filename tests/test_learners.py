@@ -44,6 +44,14 @@ def test_networks_are_trained_only_while_they_can_gain(monkeypatch):
     assert len(calls) == 1
 
 
+def test_no_network_is_trained_on_motion_that_no_function_predicts(monkeypatch):
+    from flg_nb.estimators.learners import neural
+
+    monkeypatch.setattr(neural, "fit_regression", lambda *a, **k: pytest.fail("trained"))
+    coin_tosses = np.random.default_rng(0).integers(2, size=(40, 30, 2)).astype(float)
+    assert abs(crossfit(coin_tosses, learner="neural").fraction - 0.5) < 0.03
+
+
 @pytest.mark.parametrize("regressor", [LinearRegression(), BayesianRidge()])  # one is single-output
 def test_scikit_learn_regressors_are_copied(regressor):
     result = crossfit(STATES, learner=regressor, confidence=0.95, tensors=True, pointwise=True)

@@ -44,8 +44,8 @@ def _on_inputs(result: xr.Dataset, signal: float, timing: Timing | None) -> list
         lines.append(f"As a control, inputs from other trials or times add {control:.0%}{doubt}.")
     if "own_share" in result:
         own = (result["own_share"] / signal).to_series()
-        losses = [f"{share:.0%} without {printable(name)}" for name, share in own.items()]
-        lines.append(f"With the other inputs kept, the loss is {listed(losses)}.")
+        gains = [f"{printable(name)} adds {share:.0%}" for name, share in own.items()]
+        lines.append(f"Beyond what the other inputs predict, {listed(gains)}.")
     lines.append(f"The inputs alone, without the state, predict {alone:.0%}{overlap}.")
     if timing is not None:
         lines += timing.on_delay() + (timing.on_feedback() if added > 0.02 else [])

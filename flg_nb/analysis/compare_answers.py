@@ -143,7 +143,9 @@ def compare_answers(
         for end, outermost in ((f"{name}_low", np.fmin), (f"{name}_high", np.fmax)):
             ends: list[Any] = [one[end] for one in (table, *again)]
             table[end] = reduce(outermost, ends).where(table[end].notnull())
-    notes = ["The intervals reach what systems cut to one size give."] * bool(again) + notes
+    if again:
+        widened = "The systems were also cut to one size, and the intervals include that result."
+        notes = [widened, *notes]
     like = table["n_pairs"].isel(system=0, drop=True).reset_coords(drop=True)
     places = [dict(zip(like.dims, index, strict=True)) for index in np.ndindex(like.shape)]
     texts = ["\n".join(_findings(table.isel(at), of) + notes) for at in places]

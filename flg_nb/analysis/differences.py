@@ -62,6 +62,6 @@ def finding(cell: xr.Dataset, name: str, first: str, second: str) -> str:
     values = cell["variant_value"].sel(quantity=name)
     gaps = (values.sel(system=first) - values.sel(system=second)).dropna("variant")
     against = ", ".join(gaps["variant"].values[gaps.values <= 0])
-    return text + (
-        f", but not with {against}." if against else f", and in all {gaps.size} variants."
-    )
+    if against:
+        return f"{text}, but not with {against}."
+    return f"{text}, and stays above in all {gaps.size} variants of the analysis."

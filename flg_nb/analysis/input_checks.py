@@ -86,7 +86,7 @@ def input_shares(
 # A verdict's lines that hold one of these are repeated in the report.
 ON_INPUTS = (
     "As a control",
-    "the loss is",
+    "Beyond what the other inputs",
     "input delay",
     "inputs' timing",
     "states lead",

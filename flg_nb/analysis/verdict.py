@@ -27,16 +27,19 @@ def _circulation(p_value: float | None, residual_p: float | None) -> str:
         return f"There is no evidence of circulation (p = {p_value:.2g})."
     found = f"The states circulate (p = {p_value:.2g})"
     if residual_p is None:
-        return f"{found}, by rotation, a drifting mean, or delays or filters that differ by unit."
+        return (
+            f"{found}. Rotation is one possible cause. Others are a drifting mean, and delays or "
+            "filters that differ by unit."
+        )
     if residual_p >= 0.05:
         return (
             f"{found}, but there is no evidence that single trials do around their mean time "
             f"course (p = {residual_p:.2g}). An evoked sequence or a drifting mean would give this."
         )
     return (
-        f"{found}, and so do single trials around their mean time course (p = {residual_p:.2g}): "
-        "by rotation, by conditions, timing or gain that differ between trials, or by delays or "
-        "filters that differ by unit."
+        f"{found}, and so do single trials around their mean time course (p = {residual_p:.2g}). "
+        "Rotation is one possible cause. Others are conditions, timing or gain that differ between "
+        "trials, and delays or filters that differ by unit."
     )
 
 
@@ -69,8 +72,8 @@ def _lead(row: Row, pairs: PairSet) -> list[str]:
     return [
         f"At lag {pairs.lag}, which suits its timescale, the signal without measurement noise has "
         f"transport {with_interval(row, 'transport', '.3g')} on its own scale. Its state predicts "
-        f"{with_interval(row, 'fraction', '.0%')} of that motion; the floor is "
-        f"{row['fraction_floor']:.0%}."
+        f"{with_interval(row, 'fraction', '.0%')} of that motion, which is the signal's F at this "
+        f"lag. The floor is {row['fraction_floor']:.0%}."
     ]
 
 

@@ -166,8 +166,8 @@ def _looseness(row: Row, pairs: PairSet, options: Options) -> list[str]:
     if options.learner != "neural":
         advice = 'Try learner="neural"'
     return [
-        f"The held-out errors still depend on the state (rank correlation {dependence:.2f}), so "
-        f"this bound may be loose, unless the noise itself does. {advice}."
+        f"The held-out errors still depend on the state (rank correlation {dependence:.2f}). "
+        f"Either this bound is loose, or some states are noisier than others. {advice}."
     ]
 
 

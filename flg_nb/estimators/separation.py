@@ -198,7 +198,7 @@ def _mention_fresh(found: Separation, units: Array) -> None:
         message = (
             f"{who} a shared part that is gone in one step, as duplicate spikes or a common "
             "reference give. It counts as noise. A signal that is faster than the bins would look "
-            "the same, so the intervals reach that reading too."
+            "the same, so the intervals allow for that too."
         )
         warn("shared", message, DataWarning)
 

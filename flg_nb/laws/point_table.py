@@ -103,9 +103,9 @@ def _in_words(result: xr.Dataset, points: Points, held: Held) -> str:
     lines, leading = [], result.isel(mode=0, point=slice(len(points.continua), None))
     for index, one in enumerate(points.continua):
         lines.append(
-            f"Point {index} stands for a {_kind_of_continuum(one)} of dimension {one.dimension}, "
-            f"{number(one.length, 3)} across. In {held.horizon} steps its states drift "
-            f"{one.drift:.0%} of that."
+            f"Point {index} lies on a {_kind_of_continuum(one)} of dimension {one.dimension} and "
+            f"length {number(one.length, 3)}. In {held.horizon} steps the states on it drift by "
+            f"{one.drift:.0%} of that length."
         )
     if leading.sizes["point"] > 6:
         lines += _on_many(leading)

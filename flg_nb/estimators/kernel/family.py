@@ -38,8 +38,8 @@ def smoothing_effect(transport: float, pair_transport: float) -> str:
             else f"cuts the total to {inflation:.0%}"
         )
     return (
-        f"Smoothing {change}: transport is {transport:.4g} where the observed pairs give "
-        f"{pair_transport:.4g}."
+        f"Smoothing {change}: the paper's estimator gives transport {transport:.4g} where the "
+        f"observed pairs give {pair_transport:.4g}."
     )
 
 
