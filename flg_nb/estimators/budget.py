@@ -43,7 +43,7 @@ class Errors(NamedTuple):
     def shares(self) -> dict[str, Array]:
         """`share` and `signal_share` in the order of `SOURCES`, and `inputs_alone`."""
         left = [self.given_nothing, self.given_state, self.given_inputs, self.given_past, 0]
-        of_signal = ratio(-np.diff(left), self.given_nothing)
+        of_signal = ratio(np.subtract(left[:-1], left[1:]), self.given_nothing)
         of_signal[np.isinf(of_signal)] = np.nan
         signal = 1 - self.noise_share
         return {
