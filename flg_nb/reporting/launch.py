@@ -17,6 +17,7 @@ def _leave(*_: object) -> None:
 
 def main() -> int:
     """Load the command line and run it."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     before = signal.getsignal(signal.SIGINT)
     if before is signal.default_int_handler:  # a job in the background is meant to ignore Ctrl-C
         signal.signal(signal.SIGINT, _leave)
