@@ -146,7 +146,7 @@ EXPLAINING: _Flags = {
     "history": ("N", "also predict from this many earlier states", int),
     **DELAYING,
     "noise": ("KIND", "take out measurement noise: independent, poisson, or variances", _noise),
-    "learner": ("NAME", "neural (default; minutes) or ridge (seconds)"),
+    "learner": ("NAME", "neural (default) or ridge (quicker, less exact)"),
     **{name: ANALYSING[name] for name in _SHARED.split()},
 }
 KEEPING: _Flags = {
