@@ -37,23 +37,6 @@ from ..estimators.schema import pair_moments
 from ..laws.dynamics import Dynamics, laws_of, recorded
 
 # %% ../../nbs/analysis/explain.ipynb #9208d339
-_NAMES = {
-    "source": "where the motion comes from",
-    "share": "share of the observed pairs' energy",
-    "signal_share": "share of the motion that is not measurement noise",
-    "state_floor": "the state's share if it only drifted or returned to its mean",
-    "inputs_alone": "share that the inputs predict with no state",
-    "input_delay": "steps from an input to the state that it leads to",
-    "shifted_share": "share that the inputs add when they come from other trials or times",
-    "own_share": "share that is lost without this input",
-    "share_by_delay": "the inputs' share of the signal's motion in a quick linear fit",
-    "tried_delay": "delay of the inputs, in steps; negative if the states come first",
-    "input_name": "input",
-    "n_scored": "pairs whose inputs and past were all observed",
-    "verdict": "the findings in words, one a line",
-}
-
-
 @entry_point
 def explain(
     data: Any,
@@ -99,8 +82,8 @@ def explain(
         For noisy data use `"auto"`, which is half the timescale. At a lag of one short bin nearly
         all the motion is noise, and the answer depends on the bin.
     learner
-        `"neural"` keeps to the ridge unless a trial network does better. Then each of up to four
-        fits takes about a minute. `"ridge"` takes seconds.
+        `"neural"` keeps to the ridge unless a trial network does better. It takes from seconds to
+        about a minute for 5,000 pairs. `"ridge"` is quicker, and can miss nonlinear dynamics.
 
     Returns
     -------
@@ -133,12 +116,7 @@ def explain(
     for index, system in enumerate(cells.systems):
         recording = system.recording
         with about(system.subject):
-            if history and (recording.explicit or history + 2 > recording.n_steps):
-                raise InputError(f"history={history} needs trials of {history + 2} steps or more.")
-            if delay and (recording.inputs is None or recording.explicit):
-                raise InputError("input_delay needs trajectories with inputs.")
-            if isinstance(delay, int) and delay > recording.n_steps - 2:
-                raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
+            _check_reach(recording, history, delay)
             if recording.inputs and recording.inputs_given and not laws:
                 doubt_codes(recording.inputs)
             if not laws or not laws[index].exact:
@@ -170,6 +148,33 @@ def explain(
         about_law = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
         settings |= {"noise": getattr(laws[0], "noise", None), "law": about_law}
     return cells.run(computes, client=client, settings=settings, names=_NAMES)
+
+# %% ../../nbs/analysis/explain.ipynb #9d2af300
+_NAMES = {
+    "source": "where the motion comes from",
+    "share": "share of the observed pairs' energy",
+    "signal_share": "share of the motion that is not measurement noise",
+    "state_floor": "the state's share if it only drifted or returned to its mean",
+    "inputs_alone": "share that the inputs predict with no state",
+    "input_delay": "steps from an input to the state that it leads to",
+    "shifted_share": "share that the inputs add when they come from other trials or times",
+    "own_share": "share that is lost without this input",
+    "share_by_delay": "the inputs' share of the signal's motion in a quick linear fit",
+    "tried_delay": "delay of the inputs, in steps; negative if the states come first",
+    "input_name": "input",
+    "n_scored": "pairs whose inputs and past were all observed",
+    "verdict": "the findings in words, one a line",
+}
+
+# %% ../../nbs/analysis/explain.ipynb #a2aaca4c
+def _check_reach(recording: Recording, history: int, delay: int | str) -> None:
+    """The trials must be long enough for this much past and this delay."""
+    if history and (recording.explicit or history + 2 > recording.n_steps):
+        raise InputError(f"history={history} needs trials of {history + 2} steps or more.")
+    if delay and (recording.inputs is None or recording.explicit):
+        raise InputError("input_delay needs trajectories with inputs.")
+    if isinstance(delay, int) and delay > recording.n_steps - 2:
+        raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
 
 # %% ../../nbs/analysis/explain.ipynb #55dca7c9
 def _model_of(recording: Recording, options: Options, normalize: Any, denoise: bool) -> Model:

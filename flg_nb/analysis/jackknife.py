@@ -132,14 +132,18 @@ class Jackknife:
                 t=self._quantile(pairs),
                 anchors=anchors,
             )
-            ends = {}
-            for name in OBSERVABLES:
-                signed = estimator.signed and name in ("coherent", "fraction")
-                with np.errstate(invalid="ignore", over="ignore"):
-                    low, high = replicates.limits(name, signed)
-                if np.isnan(value[name]) and name != "transport":  # which may have an upper limit
-                    low = high = np.nan
-                ends[f"{name}_low"] = low if np.isnan(value[name]) else np.minimum(low, value[name])
-                ends[f"{name}_high"] = np.maximum(high, np.nan_to_num(value[name], nan=0))
-            found.append(ends)
+            found.append(_ends(value, replicates, estimator))
         return found
+
+# %% ../../nbs/analysis/jackknife.ipynb #6f21c856
+def _ends(value: Row, replicates: Replicates, estimator: Estimator) -> dict[str, float]:
+    ends = {}
+    for name in OBSERVABLES:
+        signed = estimator.signed and name in ("coherent", "fraction")
+        with np.errstate(invalid="ignore", over="ignore"):
+            low, high = replicates.limits(name, signed)
+        if np.isnan(value[name]) and name != "transport":
+            low = high = np.nan
+        ends[f"{name}_low"] = low if np.isnan(value[name]) else np.minimum(low, value[name])
+        ends[f"{name}_high"] = np.maximum(high, np.nan_to_num(value[name], nan=0))
+    return ends

@@ -42,10 +42,7 @@ def _circulation(p_value: float | None, residual_p: float | None) -> str:
         "trials, and delays or filters that differ by unit."
     )
 
-
-Estimate = tuple[Estimator, Row]
-
-
+# %% ../../nbs/analysis/verdict.ipynb #c89c056a
 def from_model(recording: Recording) -> bool:
     """Whether the states were read straight from a model, and so hold no measurement noise."""
     return any(entry["step"] == "record" for entry in recording.history)
@@ -63,6 +60,9 @@ def filter_notice(recording: Recording) -> list[str]:
 def components_notice(recording: Recording) -> list[str]:
     """The sentence on principal components that left out much of the motion."""
     return [line for entry in recording.history for line in motion_lost(entry)]
+
+# %% ../../nbs/analysis/verdict.ipynb #362a611d
+Estimate = tuple[Estimator, Row]
 
 
 def _lead(row: Row, pairs: PairSet) -> list[str]:

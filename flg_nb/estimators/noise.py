@@ -125,7 +125,7 @@ def remainder_correlation(shared: Array, lag: Array, order: float) -> Array:
     power = np.maximum(np.abs(shared).clip(max=1) ** order, 0.5**lag)
     return np.where((order == 1) & (shared < -power / 2), shared.clip(-1), power)
 
-
+# %% ../../nbs/estimators/noise.ipynb #b4b738df
 @dataclass(frozen=True)
 class Curves:
     """The steps at several lags. The first lags are the shortest and its double; the last is ∞."""

@@ -78,7 +78,7 @@ def _scatter(products: Array, mean: Array) -> Array | None:
     each = centring @ products @ centring.T
     return (each - weights[:, None, None] * each.sum(axis=0)) / np.sqrt(1 - weights @ weights)
 
-
+# %% ../../nbs/estimators/scores.ipynb #072db9a4
 class Gathered:
     """The sums of some pairs, from which come their `Scores`, and those of any subset."""
 
