@@ -17,7 +17,7 @@ from ..core.types import Array
 from ..data.recording import grid_of
 from ..laws.dynamics import Dynamics, checked_laws, recorded
 
-# %% ../../nbs/analysis/law_fingerprint.ipynb #05d166e5
+# %% ../../nbs/analysis/law_fingerprint.ipynb #71e85824
 _MODES = 8
 
 
@@ -40,7 +40,7 @@ def law_fingerprints(law: Any, lags: list[int]) -> list[Array | None]:
     rest, trial = np.zeros(len(law.input_names)), law.recording.trial
     found = [find_points(Held.of(law, rest))]
     if not law.exact:
-        found += [find_points(Held.of(refit, rest), refit=False) for refit in law.refits()[:2]]
+        found += [find_points(Held.of(refit, rest), refit=False) for refit in law.refits[:2]]
     elif trial.max() > trial.min():
         halves = [trial <= np.median(np.unique(trial)), trial > np.median(np.unique(trial))]
         found += [find_points(Held.of(law, rest, half)) for half in halves]

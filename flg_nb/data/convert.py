@@ -58,7 +58,7 @@ def _names(name: str, coords: Coords, size: int) -> Array:
         raise InputError(f"Two units are named {twice!s}; give each its own name.")
     return names
 
-# %% ../../nbs/data/convert.ipynb #f267bb00
+# %% ../../nbs/data/convert.ipynb #7bd24f4a
 def make_recording(
     states: Store, trial: Array, step: Array, shape: Shape, coords: Coords, missing: str
 ) -> Recording:
@@ -88,6 +88,7 @@ def make_recording(
         n_steps=shape[1],
         dt=dt,
         unobserved=position[~observed],
+        units_named="unit" in coords,
     )
     if gap.any() or not observed.all():
         counts = {"unobserved_steps": int((~observed).sum()), "time_gaps": int(gap.sum())}

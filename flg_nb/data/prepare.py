@@ -80,7 +80,7 @@ def _subtract_mean(recording: Recording, by: Any) -> Recording:
         result = replace(timing.keep_rows(result, ~alone), unobserved=unobserved)
     return result.noting("subtract_mean", by=names, left_out=int(alone.sum()))
 
-# %% ../../nbs/data/prepare.ipynb #6882652a
+# %% ../../nbs/data/prepare.ipynb #e858cb38
 def _mapped(recording: Recording, change: Callable[[Array], Array], units: Array) -> Recording:
     states = recording.states
     check_memory("The prepared states", (states.n_rows, len(units)), advice="Keep fewer units.")
@@ -91,6 +91,7 @@ def _mapped(recording: Recording, change: Callable[[Array], Array], units: Array
 def _choose(recording: Recording, wishes: tuple[Any, Any]) -> Recording:
     kept = choose_units(recording.units.tolist(), *wishes)
     chosen = _mapped(recording, lambda block: block[:, kept], recording.units[kept])
+    chosen = replace(chosen, units_named=True)
     return chosen.noting("units", left_out=np.delete(recording.units, kept).astype(str).tolist())
 
 

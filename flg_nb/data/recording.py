@@ -77,7 +77,7 @@ class Inputs:
         """The inputs of just these rows."""
         return Inputs({name: values[rows] for name, values in self.columns.items()}, self.angles)
 
-# %% ../../nbs/data/recording.ipynb #935697ed
+# %% ../../nbs/data/recording.ipynb #1a0c711d
 @dataclass(frozen=True, eq=False)
 class Recording:
     """The observed states of one system. Arrays have one entry a state unless noted."""
@@ -101,6 +101,7 @@ class Recording:
     instant: Array | None = None  # place on a common clock, if `prepare` found trials to overlap
     origin: Array | None = None  # one a trial: where its time 0 lies on the session's clock
     summed: bool = False  # whether a state is a bin that starts at its time, and not a sample
+    units_named: bool = False  # false if `units` are mere positions
 
     def per_state(self, name: str, spec: Any) -> Array:
         """A label, given as in `coords`, as one value a state."""

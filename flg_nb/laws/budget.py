@@ -106,7 +106,7 @@ def floor_of(source: Array, step: Array, rho: Array, energy: float) -> float:
     reverting = ratio((rho @ np.sum(source * step, 1)) ** 2, rho @ np.sum(source**2, 1))
     return (drift @ drift + reverting) / energy
 
-# %% ../../nbs/laws/budget.ipynb #606b0f27
+# %% ../../nbs/laws/budget.ipynb #9c4dcfad
 @dataclass(frozen=True)
 class UnderLaw(Model):
     law: Law
@@ -124,7 +124,7 @@ class UnderLaw(Model):
         observed = pairs.inner(pairs.read()[1])
         if not isinstance(self.law, FilteredLaw):
             return observed, observed
-        signal = self.law.signal_of(self.law.visited)
+        signal = self.law.signal_of(self.law.visited, self.law.recording)
         steps = pairs.normalization.linear(signal[pairs.successor] - signal[pairs.source])
         return pairs.inner(steps), observed
 
@@ -158,7 +158,7 @@ class UnderLaw(Model):
             warn("law", _DIVERGES, SupportWarning)
             return _DIVERGES
         refits = []
-        for refit in law.refits() if self.intervals and real is None else []:
+        for refit in law.refits if self.intervals and real is None else []:
             again = errors(
                 _each_error(_outcomes(refit, some, states, inputs, seed), states, inputs, real),
                 everything,

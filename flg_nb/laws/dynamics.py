@@ -38,7 +38,7 @@ from .score import NO_LAW
 if TYPE_CHECKING:  # torch loads only when a law is fitted or opened
     from flg_nb.laws.law import Law
 
-# %% ../../nbs/laws/dynamics.ipynb #3e1cd2b8
+# %% ../../nbs/laws/dynamics.ipynb #be33dd6a
 def _finite(values: Any, what: str) -> Array:
     array = np.asarray(as_numbers(values, what), dtype=np.float64)
     if not np.isfinite(array).all():
@@ -84,13 +84,24 @@ def _inputs(law: "Law", inputs: Any, shape: tuple[int, ...]) -> Array:
         ) from error
 
 
+def _without_empty_units(law: "Law", data: Any) -> Any:
+    """An array without the units that are NaN throughout, and with the names of the others."""
+    units = law.recording.units
+    if isinstance(data, np.ndarray) and data.ndim in (2, 3) and data.shape[-1] == len(units):
+        data = xr.DataArray(data, dims=("trial", "time", "unit")[-data.ndim :])
+    if not isinstance(data, xr.DataArray) or data.sizes.get("unit") != len(units):
+        return data
+    named = data if "unit" in data.coords else data.assign_coords(unit=units)
+    return named.dropna("unit", how="all")
+
+
 def _with_states(recording: Recording, law: "Law", values: Array, units: Array) -> Recording:
     if not law.filters and len(units) == len(recording.units):
         return recording
     changed = replace(recording, states=Store(values), units=units, branches={})
     return changed.noting("posterior_mean", rank=law.rank) if law.filters else changed
 
-# %% ../../nbs/laws/dynamics.ipynb #0addda61
+# %% ../../nbs/laws/dynamics.ipynb #2377e45f
 class Dynamics:
     """The law of motion of one or more systems. Make one with `dynamics`, or with `Dynamics.load`.
 
@@ -131,7 +142,12 @@ class Dynamics:
 
     @property
     def score(self) -> xr.Dataset:
-        """`next_step` and `held_out_units` on `model`, with limits, the `rank` and a `verdict`."""
+        """How well the law and its rivals predict held-out data, the `rank`, and a `verdict`.
+
+        `next_step` and `held_out_units` are shares of the recorded variance, noise included. Counts
+        also get `bits_per_spike`, of units that are predicted from the others. All are on `model`,
+        with limits.
+        """
         meaning = {"long_name": "dimensions of the law; 0 if there is none"}
         delay, parts = {"long_name": "steps from an input to the state that it leads to"}, []
         for law in self._laws.values.flat:
@@ -155,19 +171,27 @@ class Dynamics:
     def signal(self) -> Trajectories:
         """`states` in the recorded units: rates per bin, or values without their noise."""
         return self._mapped(
-            lambda law: _with_states(law.recording, law, law.denoised(), law.recording.units)
+            lambda law: _with_states(
+                law.recording, law, law.signal_of(law.states, law.recording), law.recording.units
+            )
         )
 
     @entry_point
-    def infer(self, data: Any, inputs: Any = None) -> Trajectories:
-        """`states` for other trials of the same units, with the same time step."""
-        law, data = self._only("infer"), trajectories(data, inputs=inputs)
-        found = []
-        for recording in recordings(data):
-            recording = delayed(
-                law.matching(recording), delay_of(law.recording) - delay_of(recording)
-            )
-            found.append(_with_states(recording, law, law.infer(recording), law.coordinates))
+    def infer(self, data: Any, inputs: Any = None, *, signal: bool = False) -> Trajectories:
+        """`states` for other trials with the same time step; or with `signal=True`, their `signal`.
+
+        Under noise the data may lack some units, and the signal still has them all. Name the
+        units that are there, or give those that are not as NaN throughout.
+        """
+        law, found = self._only("infer"), []
+        data = trajectories(_without_empty_units(law, data), inputs=inputs)
+        for given in recordings(data):
+            recording, shown = law.matching(given)
+            recording = delayed(recording, delay_of(law.recording) - delay_of(recording))
+            values, units = law.infer(recording, shown), law.coordinates
+            if signal:
+                values, units = law.signal_of(values, recording, shown), recording.units
+            found.append(_with_states(recording, law, values, units))
         return from_recordings(found, grid_of(data))
 
     @entry_point

@@ -21,10 +21,13 @@ from .continua import Continuum, continua, linked, linked_sets, run_on
 from .law import Law, as_tensor
 from .search import Tolerance, distances, distinct, jacobian, search, speed_of
 
-# %% ../../nbs/laws/fixed_points.ipynb #ab92e638
+# %% ../../nbs/laws/fixed_points.ipynb #1b849022
 @dataclass(frozen=True, eq=False)
 class Held:
-    """A law with its inputs held, and some states that it visited."""
+    """A law with its inputs held, and some states that it visited.
+
+    Its states are in units of `law.lengths`, so that the distance between two has a meaning.
+    """
 
     law: Law
     inputs: Tensor
@@ -33,11 +36,15 @@ class Held:
     @classmethod
     def of(cls, law: Law, inputs: Array, rows: Array | slice = slice(None)) -> "Held":
         visited = law.visited[rows]
-        visited = visited[subsample(len(visited), 5000, random_state=0)]
+        visited = visited[subsample(len(visited), 5000, random_state=0)] / law.lengths
         return cls(law, as_tensor(inputs).to(law.like), as_tensor(visited).to(law.like))
 
+    @cached_property
+    def lengths(self) -> Tensor:
+        return as_tensor(self.law.lengths).to(self.law.like)
+
     def step(self, states: Tensor) -> Tensor:
-        return self.law.step(states, self.inputs)
+        return self.law.step(states * self.lengths, self.inputs) / self.lengths
 
     def some(self, count: int) -> Tensor:
         return self.visited[subsample(len(self.visited), count, random_state=0)]
@@ -143,7 +150,7 @@ def _continuum_holds(held: Held, refits: list[Held], one: Continuum) -> bool:
         count += any(other.dimension == one.dimension for other in again)
     return count >= 0.75 * len(refits) and bool(_near_data(held, one.nodes).float().mean() > 0.5)
 
-# %% ../../nbs/laws/fixed_points.ipynb #59e0affa
+# %% ../../nbs/laws/fixed_points.ipynb #c28a1c35
 _MOST = 200  # eigenvalues take a fifth of a second a point at 512 units
 
 
@@ -171,6 +178,11 @@ def _take_in(held: Held, one: Continuum, points: Tensor) -> tuple[Tensor, Tensor
     return members[(members - one.nodes.mean(dim=0)).norm(dim=1).argmin()], points[~on_it]
 
 
+def _in_own_units(held: Held, one: Continuum) -> Continuum:
+    nodes = one.nodes * held.lengths
+    return one._replace(nodes=nodes, length=float(distances(nodes, nodes).max()))
+
+
 @torch.inference_mode(False)
 @torch.no_grad()
 def find_points(held: Held, refit: bool = True) -> Points:
@@ -182,7 +194,7 @@ def find_points(held: Held, refit: bool = True) -> Points:
         near = _near_data(held, points)
         left_out["far from the data"], points = int((~near).sum()), points[near]
         if refit and (sets or len(points)):
-            refits = [replace(held, law=one) for one in held.law.refits()]
+            refits = [replace(held, law=one) for one in held.law.refits]
         sets = [one for one in sets if _continuum_holds(held, refits, one)]
     centres = []
     for one in sets:
@@ -195,13 +207,14 @@ def find_points(held: Held, refit: bool = True) -> Points:
         again = _found_again(held, refits, points)
         left_out["that refits did not find again"], points = int((~again).sum()), points[again]
     points = torch.cat([*centres, points])
-    speed = speed_of(held.step, points).double().cpu().numpy()
+    fixed = speed_of(held.step, points) <= 2 * held.tolerance.fixed  # rounding depends on the batch
+    speed = ((held.step(points) - points) * held.lengths).norm(dim=1)
     return Points(
-        position=points.double().cpu().numpy(),
-        speed=speed,
-        fixed=speed <= 2 * held.tolerance.fixed,  # rounding depends on the batch
+        position=(points * held.lengths).double().cpu().numpy(),
+        speed=speed.double().cpu().numpy(),
+        fixed=fixed.cpu().numpy(),
         eigenvalues=eigenvalues_at(held, points),
         distance=distances(points, held.visited).amin(dim=1).cpu().numpy() / held.size,
-        continua=sets,
+        continua=[_in_own_units(held, one) for one in sets],
         left_out={reason: count for reason, count in left_out.items() if count},
     )

@@ -21,19 +21,20 @@ from ..core.words import listed
 from ..data.arrays import Store
 from ..data.recording import Recording
 
-# %% ../../nbs/laws/law.ipynb #4e7a4e80
+# %% ../../nbs/laws/law.ipynb #9b71da1e
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """The options of `dynamics`."""
 
     noise: str | None = None
+    variances: Array | None = None  # of each unit's noise, if they are known
     rank: int | None = None
     steps: int | None = None
     groups: str | None = None
     device: Any = None
     random_state: int = 0
 
-# %% ../../nbs/laws/law.ipynb #db08f02d
+# %% ../../nbs/laws/law.ipynb #38117014
 class Law:
     """The law of motion of one system."""
 
@@ -68,21 +69,21 @@ class Law:
         """The recorded units' mean values in these states."""
         raise NotImplementedError
 
-    def infer(self, recording: Recording) -> Array:
-        """The state at each row of a recording."""
+    def infer(self, recording: Recording, shown: Array | None = None) -> Array:
+        """The state at each row of a recording. `shown` is false for the units that it lacks."""
         raise NotImplementedError
 
-    def denoised(self) -> Array:
-        """The rows of its own recording, without their measurement noise."""
+    def signal_of(self, states: Array, recording: Recording, shown: Array | None = None) -> Array:
+        """That recording without its measurement noise, if it went through these states."""
+        return recording.states.read()
+
+    def _fit_again(self) -> list["Law"]:
         raise NotImplementedError
 
+    @cached_property
     def refits(self) -> list["Law"]:
         """The same law, fitted again to each half of the data, for two ways of halving them."""
-        raise NotImplementedError
-
-    def arrays(self) -> dict[str, Array]:
-        """What must be saved besides the recording and the score."""
-        raise NotImplementedError
+        return self._fit_again()
 
     @cached_property
     def states(self) -> Array:
@@ -98,6 +99,11 @@ class Law:
         """Their names."""
         return self.recording.units
 
+    @property
+    def lengths(self) -> Array:
+        """For each coordinate, the change that counts as a distance of 1 between states."""
+        return np.ones(self.rank)
+
     def run(self, starts: Array, inputs: Array, seed: int | None) -> Array:
         """States (trial, time, coordinate). With no seed there is no process noise."""
         states, generator = [as_tensor(starts)], torch.Generator().manual_seed(seed or 0)
@@ -108,26 +114,20 @@ class Law:
                 states.append(self.draw(states[-1], now, generator))
         return torch.stack(states, dim=1).numpy()
 
-    def matching(self, other: Recording) -> Recording:
-        """Other data of the same units and time step, with the units in this law's order."""
-        units, dt = self.recording.units.tolist(), self.recording.dt
-        if len(other.units) != len(units):
-            raise InputError(
-                f"The law is for {len(units)} units; these data have {len(other.units)}."
-            )
+    def matching(self, other: Recording) -> tuple[Recording, Array]:
+        """Other data with this law's units in its order, and which of those units they have."""
+        dt = self.recording.dt
         if dt and other.dt and abs(other.dt / dt - 1) > 1e-3:
             raise InputError(f"The law is for steps of {dt:g}; these data have dt={other.dt:g}.")
-        given = other.units.tolist()
-        if set(given) == set(units):
-            values = other.states.read()[:, [given.index(unit) for unit in units]]
-            return replace(
-                other, states=Store(values), units=self.recording.units, dt=other.dt or dt
-            )
-        if list(range(len(units))) not in (given, units):  # mere positions are taken in order
+        columns = _columns(self.recording.units.tolist(), other)
+        shown = columns >= 0
+        if not shown.all() and not self.filters:
             raise InputError(
-                f"The law does not know the units {listed(sorted(set(given) - set(units)))}."
+                f"The law's state is all of its {len(shown)} units; these data have {shown.sum()}."
             )
-        return replace(other, dt=other.dt or dt)
+        if (columns != np.arange(len(columns))).any():
+            other = replace(other, states=Store(other.states.read()[:, columns] * shown))
+        return replace(other, units=self.recording.units, dt=other.dt or dt), shown
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -138,7 +138,25 @@ class Law:
         """What was read on the way to each row of the recording."""
         return inputs_of(self.recording, self.input_names)
 
-# %% ../../nbs/laws/law.ipynb #007c6f05
+# %% ../../nbs/laws/law.ipynb #37fb71b7
+def _columns(units: list[Any], other: Recording) -> Array:
+    """Where each of a law's units is among those of other data, or −1."""
+    given = other.units.tolist()
+    numbered = given == list(range(len(given)))
+    if numbered and not other.units_named and len(given) != len(units):
+        raise InputError(
+            f"The law is for {len(units)} units; these data have {len(given)}, with no names. "
+            'Say which they are: flg.trajectories(data, coords={"unit": ...}).'
+        )
+    if not set(given) <= set(units):
+        if len(given) == len(units) and (numbered or units == list(range(len(units)))):
+            return np.arange(len(units))  # mere positions are taken in order
+        unknown = [unit for unit in given if unit not in units]
+        raise InputError(f"The law does not know the units {listed(unknown)}.")
+    place = {unit: index for index, unit in enumerate(given)}
+    return np.array([place.get(unit, -1) for unit in units])
+
+
 def inputs_of(recording: Recording, names: tuple[str, ...]) -> Array:
     """A column for each of a law's input names. A category that is absent here reads as 0."""
     if not names:

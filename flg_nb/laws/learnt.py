@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['LearntLaw', 'learn_law']
 
-# %% ../../nbs/laws/learnt.ipynb #7b57a396
+# %% ../../nbs/laws/learnt.ipynb #7d04e629
 import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,8 @@ from ..data.recording import Recording
 from ..estimators.learners.linear import ridge_matrix
 from ..estimators.learners.network import Gated, Regression, fit_regression, one_torch_thread
 from .law import Law, Request, as_tensor, halves, inputs_of
-from .score import NO_LAW, mean_time_course, score_of, split
+from .rivals import mean_time_course
+from .score import NO_LAW, score_of, split
 
 # %% ../../nbs/laws/learnt.ipynb #8c17d1ec
 def _examples(recording: Recording) -> tuple[Array, Array, Array]:
@@ -72,14 +73,32 @@ def _narrow(x: Array, dx: Array, axes: Array, decay: float, fit: Any) -> Regress
     mean_step = axes @ inner.mean_step + dx.mean(axis=0) @ outside
     return Regression(mean, np.ones(len(mean)), mean_step, matrix, inner.scale, network)
 
-# %% ../../nbs/laws/learnt.ipynb #7ba4e25a
+# %% ../../nbs/laws/learnt.ipynb #544a7d5f
+def _sizes(values: Array) -> Array:
+    """Each column's standard deviation; 1 for one that is constant."""
+    sizes = values.std(axis=0)
+    return np.where(sizes > 1e-12 * np.abs(values).max(axis=0), sizes, 1)
+
+
+def _forgetting(fitted: Regression, states: Array, sizes: Array) -> Regression:
+    """A regression on standardised `states`, in their own units and with no idle directions."""
+    n_units = states.shape[1]
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(states.T)))
+    idle = axes * (1e-4 / (1e-4 + variances.clip(0))) ** 2 @ axes.T  # 1e-4 is the ridge's penalty
+    kept = (np.eye(n_units) - idle) * sizes[:n_units]
+    matrix = fitted.matrix @ kept
+    matrix[:n_units] -= fitted.size[:n_units, None] * idle * sizes[:n_units]
+    ends = fitted.network.ends[1]
+    ends.data = ends.data @ torch.tensor(kept).float()
+    mean, size = fitted.mean * sizes, fitted.size * sizes
+    return fitted._replace(mean=mean, size=size, mean_step=fitted.mean_step @ kept, matrix=matrix)
+
+
 def _regression(x: Array, dx: Array, rows: Array, seed: Any, **options: Any) -> Regression:
-    """The last eighth of `rows` says when to stop. Inputs are put on the scale of the states."""
-    x, dx = x[rows], dx[rows]
-    n_units, sizes = dx.shape[1], x.std(axis=0)
-    factor = np.where(sizes > 0, sizes, 1) / (np.sqrt(np.mean(sizes[:n_units] ** 2)) or 1)
-    factor[:n_units] = 1
-    x, (training, aside) = x / factor, np.split(np.arange(len(x)), [len(x) * 7 // 8])
+    """The last eighth of `rows` says when to stop."""
+    n_units, sizes = dx.shape[1], _sizes(x[rows])
+    x, dx = x[rows] / sizes, dx[rows] / sizes[:n_units]
+    training, aside = np.split(np.arange(len(x)), [len(x) * 7 // 8])
 
     def fit(x: Array, dx: Array) -> Regression:
         rng = np.random.default_rng(seed)
@@ -91,12 +110,9 @@ def _regression(x: Array, dx: Array, rows: Array, seed: Any, **options: Any) -> 
     if narrow := _narrow_axes(x, dx, training, aside):
         rivals.append(_narrow(x, dx, *narrow, fit))
     best = min(rivals, key=lambda one: np.sum((one.predict(x[aside]) - dx[aside]) ** 2))
-    return best._replace(mean=best.mean * factor, size=best.size * factor)
+    return _forgetting(best, x[:, :n_units], sizes)
 
-# %% ../../nbs/laws/learnt.ipynb #8ea20b72
-_STORED = ["kick_root", "part", "held", "settings"]
-
-
+# %% ../../nbs/laws/learnt.ipynb #f495b10e
 @dataclass(eq=False)
 class LearntLaw(Law):
     recording: Recording
@@ -107,7 +123,6 @@ class LearntLaw(Law):
     part: Array  # of each row
     held: Array  # whether each row was held out
     settings: Array  # the number of training steps, 0 for the default; and the seed
-    _refits: list[Law] = field(default_factory=list)
 
     @cached_property
     def _exact(self) -> Gated:
@@ -123,50 +138,28 @@ class LearntLaw(Law):
         draws = torch.randn(*shape, len(self.kick_root), generator=generator, dtype=torch.float64)
         return draws @ as_tensor(self.kick_root)
 
+    @cached_property
+    def lengths(self) -> Array:  # type: ignore[override]
+        """Recorded coordinates may be in any units, so each is measured by its own spread."""
+        return _sizes(self.states)
+
     def activity(self, states: Tensor) -> Tensor:
         return states
 
-    def infer(self, recording: Recording) -> Array:
+    def infer(self, recording: Recording, shown: Array | None = None) -> Array:
         return recording.states.read()
 
-    def denoised(self) -> Array:
-        return self.states
+    def _fit_again(self) -> list[Law]:
+        (source, x, dx), refits = _examples(self.recording), []
+        n_steps, seed = self.settings.tolist()
+        with one_torch_thread(), progress(4, "refitting") as bar:
+            for index, rows in enumerate(halves(self.part[source])):
+                again = _regression(x, dx, rows, [seed, index], device=None, steps=n_steps or 600)
+                refits.append(replace(self, regression=again))
+                bar.update()
+        return list(refits)
 
-    def refits(self) -> list[Law]:
-        if not self._refits:
-            source, x, dx = _examples(self.recording)
-            n_steps, seed = self.settings.tolist()
-            options = {"device": None, "steps": n_steps or 600}
-            with one_torch_thread(), progress(4, "refitting") as bar:
-                for index, rows in enumerate(halves(self.part[source])):
-                    again = _regression(x, dx, rows, [seed, index], **options)
-                    self._refits.append(replace(self, regression=again, _refits=[]))
-                    bar.update()
-        return self._refits
-
-    def arrays(self) -> dict[str, Array]:
-        fitted = {
-            name: np.asarray(getattr(self.regression, name)) for name in Regression._fields[:5]
-        }
-        weights = self.regression.network.state_dict()
-        own = {name: getattr(self, name) for name in _STORED}
-        return own | fitted | {f"model.{name}": value.numpy() for name, value in weights.items()}
-
-    @classmethod
-    def from_arrays(
-        cls, arrays: dict[str, Array], recording: Recording, score: xr.Dataset, rank: int
-    ) -> "LearntLaw":
-        n_features, n_units = arrays["matrix"].shape
-        network = Gated(np.zeros((1, n_features)), np.eye(n_units), np.random.default_rng(0))
-        network.load_state_dict(
-            {name: torch.from_numpy(arrays[f"model.{name}"]) for name in network.state_dict()}
-        )
-        mean, size, mean_step, matrix, scale = (arrays[name] for name in Regression._fields[:5])
-        regression = Regression(mean, size, mean_step, matrix, float(scale), network)
-        rest: dict[str, Any] = {name: arrays[name] for name in _STORED}
-        return cls(recording, score, rank, regression, **rest)
-
-# %% ../../nbs/laws/learnt.ipynb #5ab54f53
+# %% ../../nbs/laws/learnt.ipynb #06d07b12
 def learn_law(recording: Recording, request: Request) -> LearntLaw:
     seed = request.random_state
     part, held = split(recording, request.groups, seed)
@@ -175,21 +168,24 @@ def learn_law(recording: Recording, request: Request) -> LearntLaw:
     training = np.flatnonzero(~test)[np.argsort(part[source][~test], kind="stable")]
     fitted = _regression(x, dx, training, seed, device=request.device, steps=request.steps)
     later, linear = x[:, :n_units] + dx, fitted._replace(scale=0.0)
+    course, condition = mean_time_course(recording, later, source, ~test)
     missed = {
         "law": dx[test] - fitted.predict(x[test]),
         "linear": dx[test] - linear.predict(x[test]),
-        "mean time course": (later - mean_time_course(recording, later, source, ~test))[test],
+        "mean time course": later[test] - course,
         "constant": later[test] - later[~test].mean(axis=0),
     }
+    sizes = _sizes(later)
+    missed = {name: values / sizes for name, values in missed.items()}
     if np.sum(missed["linear"] ** 2) <= np.sum(missed["law"] ** 2):
         fitted, missed["law"] = linear, missed["linear"]
     errors = {name: np.sum(values**2, axis=1) for name, values in missed.items()}
-    score = score_of({"next_step": errors}, part[source][test])
+    score = score_of({"next_step": errors}, part[source][test], condition)
     variances, axes = live_axes(missed["law"].T @ missed["law"] / test.sum())
     rank, settings = (
         n_units * (score["verdict"].item() != NO_LAW),
         np.array([request.steps or 0, seed]),
     )
     return LearntLaw(
-        recording, score, rank, fitted, (axes * variances**0.5).T, part, held, settings
+        recording, score, rank, fitted, (axes * variances**0.5).T * sizes, part, held, settings
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dynamics']
 
-# %% ../../nbs/laws/making.ipynb #90e49cea
+# %% ../../nbs/laws/making.ipynb #55b8ffe5
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,11 +30,11 @@ from ..estimators.input_timing import Sketch, best_delays, check_delay, share_by
 from ..estimators.kernel.engine import engine_for
 from ..estimators.memory import automatic_lag
 from ..estimators.protocol import warn_unread
-from ..estimators.separation import Separation, separate
+from ..estimators.separation import Separation, known_variances, separate
 from .dynamics import Dynamics
 from .score import NO_LAW, split
 
-# %% ../../nbs/laws/making.ipynb #4c35dcc9
+# %% ../../nbs/laws/making.ipynb #4f9fefeb
 def _is_network(data: Any) -> bool:
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset) and not callable(data):
         return any(map(callable, data.values()))
@@ -77,7 +77,9 @@ def _best_delay(recording: Recording, settings: dict[str, Any]) -> int:
     return int(best_delays(sketch, share_by_delay(sketch))[0])
 
 
-def _fitted(data: Any, settings: dict[str, Any], delay: int | str, device: Any) -> xr.DataArray:
+def _fitted(
+    data: Any, settings: dict[str, Any], variances: Any, delay: int | str, device: Any
+) -> xr.DataArray:
     from flg_nb.laws.fitting import fit_law
     from flg_nb.laws.law import Request
 
@@ -93,7 +95,9 @@ def _fitted(data: Any, settings: dict[str, Any], delay: int | str, device: Any) 
             if recording.inputs and recording.inputs_given:
                 doubt_codes(recording.inputs)
             steps = _best_delay(recording, settings) if isinstance(delay, str) else delay
-            laws.append(fit_law(delayed(recording, steps), Request(**settings, device=device)))
+            known = None if variances is None else known_variances(variances, recording)
+            request = Request(**settings, variances=known, device=device)
+            laws.append(fit_law(delayed(recording, steps), request))
             if not laws[-1].rank:
                 warn("law", NO_LAW, SupportWarning)
     return _on_grid(laws, grid_of(data))
@@ -104,14 +108,14 @@ def _warn_of(unread: dict[str, Any], reader: str) -> None:
         if value is not None and value is not False:
             warn_unread(name, reader)
 
-# %% ../../nbs/laws/making.ipynb #4f004df7
+# %% ../../nbs/laws/making.ipynb #90686e96
 @entry_point
 def dynamics(
     data: Any,
     inputs: Any = None,
     *,
     input_delay: int | str = 0,
-    noise: str | None = None,
+    noise: Any = None,
     rank: int | None = None,
     dt: float | None = None,
     groups: str | None = None,
@@ -130,7 +134,7 @@ def dynamics(
     output: int | str | None = None,
     training: bool = False,
 ) -> Dynamics:
-    """By what mechanism do the states move? A network's law comes at once; a fit takes minutes.
+    """By what mechanism do the states move? A network's law comes at once; a fit takes seconds.
 
     Parameters
     ----------
@@ -142,20 +146,25 @@ def dynamics(
         As in `explain`, for states. A trial's first steps then have no input, and are left out.
     noise
         `"poisson"` for counts, which may be over-dispersed; `"independent"` for Gaussian noise;
-        `"calcium"` for fluorescence. Without it the states are taken to be clean.
+        `"calcium"` for fluorescence. Units may share some of that noise. Or the known variances of
+        Gaussian noise, one or one a unit. Without it the states are taken to be clean.
     rank
         The dimensions of the hidden state under noise; by default chosen on held-out data.
     dt, groups, random_state
         As in `geometry`. The same seed gives the same law.
     steps, device
-        Training steps: 130 for each stage under noise, and up to 6,000 for clean states. And the
-        torch device to train on; a network's own law stays on the network's.
+        How long to train: under noise the rounds of the last stage, by default 24, and for clean
+        states up to 6,000 steps. And the torch device to train on; a network's own law stays on
+        the network's.
     along, coords, lengths, mask, dims
         As in `trajectories`, and in `record` for a network.
     state, layers, initial, batch_first, output, training
         As in `record`. The law always moves the whole state; `state` only chooses the part that
         `signal`, `causes` and `explain` measure, by default all.
     """
+    variances = None
+    if noise is not None and not isinstance(noise, str):
+        noise, variances = "independent", noise
     check_choice("noise", noise, [None, "poisson", "independent", "calcium"])
     settings: dict[str, Any] = {
         "noise": noise,
@@ -170,7 +179,7 @@ def dynamics(
     if not _is_network(data):
         _warn_of(running | {"batch_first": batch_first, "training": training}, "recorded states")
         states = trajectories(data, inputs=inputs, along=along, **layout)
-        laws = _fitted(states, settings, delay, device)
+        laws = _fitted(states, settings, variances, delay, device)
         return Dynamics(laws, settings | ({"input_delay": delay} if delay else {}))
     _warn_of(
         {

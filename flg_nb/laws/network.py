@@ -32,7 +32,7 @@ from ..models.record_hooks import Trace
 from ..models.record_runs import Request, original, precision
 from ..models.record_steps import ONLY, borrowed, owner, seeded
 
-# %% ../../nbs/laws/network.ipynb #e492d60d
+# %% ../../nbs/laws/network.ipynb #4f34991e
 @dataclass(eq=False)
 class NetworkLaw(Law):
     recording: Recording  # of the part of the state that was asked for
@@ -89,7 +89,7 @@ class NetworkLaw(Law):
     def activity(self, states: Tensor) -> Tensor:
         return states if len(self.shown) == self.rank else states[..., self.shown]
 
-    def infer(self, recording: Recording) -> Array:
+    def infer(self, recording: Recording, shown: Array | None = None) -> Array:
         if len(recording.units) != self.rank:
             raise InputError("The whole state cannot be inferred from a part. Record all of it.")
         return recording.states.read()
@@ -97,9 +97,6 @@ class NetworkLaw(Law):
     @property
     def states(self) -> Array:  # type: ignore[override]
         return self.whole.states.read()
-
-    def denoised(self) -> Array:
-        return self.recording.states.read()
 
     def _probed(self) -> Tensor:
         rows = subsample(len(self.inputs), 32, random_state=0)

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'save_law', 'load_law']
 
-# %% ../../nbs/laws/storage.ipynb #0699e35b
+# %% ../../nbs/laws/storage.ipynb #30cb2407
 import json
 import os
 import zipfile
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
+import torch
 import xarray as xr
 
 from .. import __version__
@@ -20,12 +22,64 @@ from ..core.types import Array
 from ..core.writing import atomic
 from ..data.arrays import Store
 from ..data.recording import Inputs, Recording
+from ..estimators.learners.network import Gated, Regression
+from .batches import Scaling
+from .drift import Drift
 from .filtered import FilteredLaw
+from .format_1 import NetworkDrift, migrated
 from .law import Law
 from .learnt import LearntLaw
+from .observations import OBSERVATIONS
+from .state_space import StateSpace
 
-# %% ../../nbs/laws/storage.ipynb #ff88ba35
-FORMAT_VERSION = 1
+# %% ../../nbs/laws/storage.ipynb #d7f557f2
+_OF_FILTERED = ["origin", "axes", "part", "settings"]
+_OF_LEARNT = ["kick_root", "part", "held", "settings"]
+
+
+def _flat(part: Any, name: str) -> dict[str, Array]:
+    """The tensors of a model, with names such as `model.units.loadings`."""
+    if not is_dataclass(part):
+        return {name: np.asarray(part)}
+    return {k: v for key, one in vars(part).items() for k, v in _flat(one, f"{name}.{key}").items()}
+
+
+def _arrays_of(law: Law) -> dict[str, Array]:
+    if isinstance(law, FilteredLaw):
+        own = {name: getattr(law, name) for name in _OF_FILTERED}
+        return own | vars(law.scaling) | _flat(law.model, "model")
+    assert isinstance(law, LearntLaw)
+    own = {name: getattr(law, name) for name in _OF_LEARNT}
+    fitted = {name: np.asarray(getattr(law.regression, name)) for name in Regression._fields[:5]}
+    weights = law.regression.network.state_dict()
+    return own | fitted | {f"model.{name}": value.numpy() for name, value in weights.items()}
+
+
+def _filtered_fields(arrays: dict[str, Array], noise: str) -> dict[str, Any]:
+    def made(kind: Any, prefix: str, **given: Any) -> Any:
+        names = [field.name for field in fields(kind) if field.name not in given]
+        return kind(**{name: torch.from_numpy(arrays[prefix + name]) for name in names}, **given)
+
+    units = made(OBSERVATIONS[noise], "model.units.", known=bool(arrays["model.units.known"]))
+    drift = made(Drift if "model.drift.weights" in arrays else NetworkDrift, "model.drift.")
+    model = made(StateSpace, "model.", units=units, drift=drift, rank=len(arrays["axes"]))
+    scales: dict[str, Any] = {field.name: arrays[field.name] for field in fields(Scaling)}
+    own = {name: arrays[name] for name in _OF_FILTERED}
+    return own | {"noise": noise, "model": model, "scaling": Scaling(**scales)}
+
+
+def _learnt_fields(arrays: dict[str, Array]) -> dict[str, Any]:
+    n_features, n_units = arrays["matrix"].shape
+    network = Gated(np.zeros((1, n_features)), np.eye(n_units), np.random.default_rng(0))
+    network.load_state_dict(
+        {name: torch.from_numpy(arrays[f"model.{name}"]) for name in network.state_dict()}
+    )
+    mean, size, mean_step, matrix, scale = (arrays[name] for name in Regression._fields[:5])
+    regression = Regression(mean, size, mean_step, matrix, float(scale), network)
+    return {name: arrays[name] for name in _OF_LEARNT} | {"regression": regression}
+
+# %% ../../nbs/laws/storage.ipynb #7b458128
+FORMAT_VERSION = 2
 _ARRAYS = ["trial", "step", "position", "trial_names", "units", "unobserved", "pair", "instant"]
 _PLAIN = ["n_steps", "dt", "explicit", "history", "inputs_given"]
 
@@ -54,11 +108,11 @@ def save_law(law: Law, settings: dict[str, Any], path: str | os.PathLike[str]) -
     arrays["data.states"] = recording.states.read()
     arrays |= {f"label.{i}": values for i, values in enumerate(recording.labels.values())}
     arrays |= {f"input.{i}": values for i, values in enumerate(inputs.values())}
-    arrays |= {f"law.{name}": values for name, values in law.arrays().items()}
+    arrays |= {f"law.{name}": values for name, values in _arrays_of(law).items()}
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, description=json.dumps(description, default=_plain), **arrays)
 
-# %% ../../nbs/laws/storage.ipynb #705fba52
+# %% ../../nbs/laws/storage.ipynb #f9a24b5a
 def _recording(arrays: dict[str, Array], description: dict[str, Any]) -> Recording:
     inputs = {name: arrays[f"input.{i}"] for i, name in enumerate(description["inputs"])}
     fields: dict[str, Any] = {name: arrays.get(f"data.{name}") for name in _ARRAYS}
@@ -82,13 +136,14 @@ def load_law(path: str | os.PathLike[str]) -> tuple[Law, dict[str, Any]]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a whole file that Dynamics.save wrote.") from error
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format {version}; this version reads {FORMAT_VERSION}. Upgrade."
+            f"{path} has format {version}; this version reads up to {FORMAT_VERSION}. Upgrade."
         )
     own = {name.removeprefix("law."): arrays[name] for name in arrays if name.startswith("law.")}
     recording, score = _recording(arrays, description), xr.Dataset.from_dict(description["score"])
     noise, rank = description["noise"], description["rank"]
     if noise is None:
-        return LearntLaw.from_arrays(own, recording, score, rank), description["settings"]
-    return FilteredLaw.from_arrays(own, recording, score, noise, rank), description["settings"]
+        return LearntLaw(recording, score, rank, **_learnt_fields(own)), description["settings"]
+    rest = _filtered_fields(migrated(own, noise) if version == 1 else own, noise)
+    return FilteredLaw(recording, score, rank, **rest), description["settings"]

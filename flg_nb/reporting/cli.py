@@ -56,7 +56,7 @@ from .evidence import Evidence
 from .more_text import distances_text, nulls_text, verdicts_text
 from .summary import align, to_text
 
-# %% ../../nbs/reporting/cli.ipynb #186a0c4c
+# %% ../../nbs/reporting/cli.ipynb #5c7f2746
 def _metric(text: str) -> Any:
     try:
         if text.endswith(".npy"):
@@ -104,8 +104,6 @@ def _more(
 
 def _law(data: Any, result: xr.Dataset, options: dict[str, Any]) -> Dynamics:
     noise = options.get("noise")
-    if not isinstance(noise, str | None):  # known variances
-        noise = "independent"
     if noise is None and is_noisy(result):
         try:
             for recording in recordings(data):

@@ -27,7 +27,7 @@ from .entries import settings_of
 from .evidence import Evidence
 from .tables import to_frame
 
-# %% ../../nbs/reporting/console.ipynb #f486b1e9
+# %% ../../nbs/reporting/console.ipynb #f59cb87b
 def say(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
@@ -65,7 +65,7 @@ def _records(result: xr.Dataset, names: list[str] | None = None) -> list[dict[An
 _IN_JSON = {
     "distances": ["distance", "self_distance"],
     "timescales": ["timescale", "frequency", "verdict"],
-    "law_score": ["next_step", "held_out_units", "rank", "verdict"],
+    "law_score": ["next_step", "held_out_units", "bits_per_spike", "rank", "verdict"],
     "fixed_points": ["fixed", "n_unstable", "modulus", "frequency", "time_constant"],
 }
 
@@ -83,7 +83,8 @@ def to_json(result: xr.Dataset, doubts: list[str], more: Mapping[str, xr.Dataset
     for name in ("own_share", "share_by_delay"):
         out |= {name: _records(result, [name])} if name in result else {}
     for name, other in more.items():
-        out[name] = _records(other, _IN_JSON.get(name))
+        chosen = [one for one in _IN_JSON.get(name, []) if one in other]
+        out[name] = _records(other, chosen or None)
     return json.dumps(out, indent=1, allow_nan=False, default=str)
 
 # %% ../../nbs/reporting/console.ipynb #bb4d3845

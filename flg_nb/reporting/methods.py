@@ -54,7 +54,7 @@ def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
     if settings.get("metric") is not None:
         yield "Lengths were measured in a metric that we supplied."
 
-# %% ../../nbs/reporting/methods.ipynb #b1301742
+# %% ../../nbs/reporting/methods.ipynb #1432bd94
 def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
     yield "Total transport and circulation were computed directly from the observed pairs."
     kinds = [kind_of(name) for name in np.ravel(result["estimator"]).tolist()]
@@ -74,8 +74,8 @@ def law_methods(noise: str | None) -> str:
     if noise is None:
         return "A neural network was fitted to the step, and tested on held-out data."
     return (
-        "A hidden state, moved by a neural network and Gaussian process noise and seen through "
-        f"{_UNITS[noise]}, was fitted by maximising a Gaussian filter's bound on the likelihood."
+        "A hidden state, moved by a smooth drift and Gaussian process noise and seen through "
+        f"{_UNITS[noise]}, was fitted by approximate maximum likelihood, with a Gaussian posterior."
     )
 
 
