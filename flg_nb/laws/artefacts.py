@@ -10,12 +10,12 @@ import numpy as np
 
 from ..core.types import Array
 
-# %% ../../nbs/laws/artefacts.ipynb #49ab78e6
+# %% ../../nbs/laws/artefacts.ipynb #089be60b
 _REACH = 3
 
 
 def wildness(values: Array, seen: Array) -> Array:
-    """For each frame of `values` (window, time, unit); 0 if it or all its neighbours are missing."""
+    """For each frame of `values` (window, time, unit); 0 if it or all its neighbours are lost."""
     distances = np.full((2 * _REACH, *seen.shape), np.inf)
     for lag in range(1, _REACH + 1):
         step = values[:, lag:] - values[:, :-lag]

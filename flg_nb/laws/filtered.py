@@ -160,14 +160,14 @@ def _refit(law: FilteredLaw, rows: Array, done: Callable[[], object]) -> Law:
     done()
     return replace(law, model=training.model, origin=origin, axes=axes)
 
-# %% ../../nbs/laws/filtered.ipynb #055c8bdc
+# %% ../../nbs/laws/filtered.ipynb #c87f65d2
 def _runs(position: Array) -> Iterator[Array]:
     order = np.argsort(position, kind="stable")
     return iter(np.split(order, np.flatnonzero(np.diff(position[order]) > 1) + 1))
 
 
 def _through_calcium(drive: Array, decay: Array, data: Data) -> None:
-    """Turn a drive into its fluorescence, in place. Each unbroken run starts from its first frame."""
+    """Turn a drive into its fluorescence, in place. An unbroken run starts at its first frame."""
     from scipy.signal import lfilter
 
     for rows in _runs(data.recording.position):

@@ -43,7 +43,7 @@ def _directions(values: Array, fresh: Array, counts: bool, private: Array) -> Di
     leading = np.arange(len(mean))[::-1][:MOST_RANK]
     return Directions(mean, noise, (variances[leading] - 1).clip(0.1), axes[:, leading])
 
-# %% ../../nbs/laws/first_guess.ipynb #d818a85e
+# %% ../../nbs/laws/first_guess.ipynb #8165dd7f
 def _predictable(target: Array, predictors: Array) -> Array:
     """The covariance of `target` that a regression explains, less what chance gives."""
     basis, sizes, _ = np.linalg.svd(predictors - predictors.mean(axis=0), full_matrices=False)
@@ -61,7 +61,7 @@ def _shared_noise(found: signal.Directions, values: Array, inputs: Array, pairs:
     earlier, later = scores[pairs] / size
     # The share of each score that is not private noise.
     shared = (1 - 1 / (1 + found.strength))[::-1]
-    # Private noise may last too, as a cell's own activity does. That says nothing of the shared part.
+    # Private noise may last, as a cell's own activity does. That says nothing of the shared part.
     rest = found.residual(values - found.mean, scores[:, ::-1]) / np.sqrt(found.scale.clip(1e-9))
     lingers = (1 - shared) * np.vdot(*rest[pairs]) / np.vdot(rest[pairs[0]], rest[pairs[0]])
     leading = earlier[:, :4]

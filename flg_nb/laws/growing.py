@@ -19,10 +19,9 @@ from .first_guess import FirstGuess
 from .observations import OBSERVATIONS
 from .state_space import StateSpace
 
-# %% ../../nbs/laws/growing.ipynb #ff834f1b
-_BELOW_THE_BEND = (
-    2.5  # a count's drive starts this far below 0, where its rate is nearly exponential
-)
+# %% ../../nbs/laws/growing.ipynb #612ff6d0
+# A count's drive starts this far below 0, where its rate is nearly exponential.
+_BELOW_THE_BEND = 2.5
 
 
 def _tensor(values: Array) -> Tensor:

@@ -19,10 +19,10 @@ def _own_decay(rest: Array, runs: Array) -> Array:
     remembers = once > 5 * variance / np.sqrt(runs.shape[1])
     return np.where(remembers, twice / np.where(remembers, once, 1), 1)
 
-# %% ../../nbs/laws/indicator.ipynb #11ed60e2
+# %% ../../nbs/laws/indicator.ipynb #a186480b
 def _shared_decay(scores: Array, runs: Array) -> float:
     now, last, before = scores[runs[:3]]
-    past = np.linalg.qr(np.hstack(scores[runs[3:]]))[0]
+    past = np.linalg.qr(np.hstack([scores[back] for back in runs[3:]]))[0]
     tried, misfits = np.linspace(0, 0.98, 50), []
     for decay in tried:
         later, earlier = now - decay * last, last - decay * before
