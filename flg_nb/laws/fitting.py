@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['fit_through_noise', 'fit_law']
 
-# %% ../../nbs/laws/fitting.ipynb #d753244c
+# %% ../../nbs/laws/fitting.ipynb #c1fe224c
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,18 +23,18 @@ from ..estimators.separation import check_counts
 from .batches import Data, rows_of, scaled_data, values_of
 from .filtered import FilteredLaw, most_rows, principal_axes
 from .first_guess import MOST_RANK, first_guess
-from .growing import new_model
+from .growing import ADDING, new_model
 from .held_out import held_out_score, squared_error
 from .law import Law, Request, inputs_of
 from .learnt import learn_law
 from .observations import Gaussian
-from .rank import Search, loss
+from .rank import Search, first_rank, loss
 from .score import NO_LAW, split
 from .state_space import StateSpace, converted
 from .training import Training
 
-# %% ../../nbs/laws/fitting.ipynb #31412532
-_ROUNDS = 24  # of the last stage; a new model gets half as many before it is judged
+# %% ../../nbs/laws/fitting.ipynb #c0cae3bb
+_ROUNDS = 24  # of the last stage; a turn in the search has a quarter as many
 
 
 def _standard_variances(variances: Array, data: Data, values: Array, position: Array) -> Array:
@@ -64,9 +65,9 @@ def _search(data: Data, request: Request, part: Array, held: Array) -> tuple[Sea
     guess = first_guess(values, data.inputs[rows], position, noise, known)
     options = {"noise": noise, "known": known is not None, "n_inputs": data.inputs.shape[1]}
     new, n_rounds = partial(new_model, guess, **options), min(request.steps or _ROUNDS, _ROUNDS)
-    return Search(new, trained_on, tested_on, part, -(-n_rounds // 2), seed), guess.rank
+    return Search(new, trained_on, tested_on, part, -(-n_rounds // 4), seed), guess.rank
 
-
+# %% ../../nbs/laws/fitting.ipynb #90e87a52
 def _bends(law: StateSpace, linear: StateSpace, search: Search) -> bool:
     """Bends can raise the likelihood by mimicking uneven noise, so they must predict better too."""
     return all(
@@ -75,13 +76,27 @@ def _bends(law: StateSpace, linear: StateSpace, search: Search) -> bool:
     )
 
 
+def _begun(search: Search, rank: int, counts: bool) -> tuple[Search, Training]:
+    first = search.begun(rank)
+    if counts:
+        adding = replace(search, new_model=partial(search.new_model, resting=ADDING))
+        rival = adding.begun(rank)
+        if search.worth_it(rival.model, first.model):
+            return adding, rival
+    return search, first
+
+
 def _chosen(search: Search, request: Request, guess: int, n_units: int) -> dict[str, Training]:
     """The "law", and the "linear" one of the same rank. They may be the same."""
     # Fitted noise can be told from the signal only while the signal leaves most dimensions free.
     most = n_units if request.variances is not None else max(1, n_units // 2)
-    law = search.at(request.rank) if request.rank else search.best(guess, most)
+    rank = request.rank or first_rank(guess, most)
+    search, law = _begun(search, rank, counts=request.noise == "poisson")
+    law.run(search.n_rounds)
+    if not request.rank:
+        law = search.best(law, most)
     linear = Training(search.new_model(law.model.rank), search.trained_on, search.seed)
-    linear.run(search.n_rounds)
+    linear.run(2 * search.n_rounds)
     return {"law": law if _bends(law.model, linear.model, search) else linear, "linear": linear}
 
 # %% ../../nbs/laws/fitting.ipynb #c9195b2e
