@@ -153,16 +153,14 @@ def test_the_neural_learner_on_a_gpu():
 
 
 @cuda
-@pytest.mark.parametrize("noise", [None, "poisson"])
+@pytest.mark.parametrize("noise", [None, "poisson", "independent"])
 def test_a_law_is_fitted_on_a_gpu(noise):
     system = flg.theory.rotation(2)
     if noise:
         system = flg.theory.NoisyPopulation(system, 30, noise=noise)
     states = system.sample(40, 30)
-    laws = [
-        flg.dynamics(states, noise=noise, rank=2 if noise else None, steps=60, device=d)
-        for d in (None, "cuda")
-    ]
+    steps = None if noise else 60
+    laws = [flg.dynamics(states, noise=noise, steps=steps, device=d) for d in (None, "cuda")]
     np.testing.assert_allclose(
         *(flg.explain(law, confidence=None).share for law in laws), atol=0.03
     )

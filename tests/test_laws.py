@@ -4,20 +4,18 @@ import json
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import xarray as xr
 from scipy.signal import lfilter
+from threadpoolctl import threadpool_limits
 
 import flg_nb as flg
 from flg_nb import reporting, theory
 from flg_nb.reporting.cli import main
 
-FIXTURES = Path(__file__).parent / "fixtures" / "law_format_1"
-QUICK = {"rank": 2, "steps": 30}
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.SmoothingWarning")
 
 
@@ -42,7 +40,7 @@ def assert_turns(law, atol=0.04):
 def gaussian():
     coords = {"unit": [f"u{i}" for i in range(20)], "side": ("trial", ["left", "right"] * 30)}
     data = flg.trajectories(100 + 7 * with_noise(turning()), dt=0.1, coords=coords)
-    return flg.dynamics(data, noise="independent", **QUICK)
+    return flg.dynamics(data, noise="independent")
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +81,7 @@ def test_the_budget_of_a_linear_law_is_the_closed_form(gaussian):
         assert found.signal_share_low < truth < found.signal_share_high
     moved = np.mean(np.diff(turning(), axis=1) ** 2)
     assert abs(budget.share.sel(source="noise", lag=1) - 0.72 / (0.72 + moved)) < 0.02
-    assert "Gaussian filter's bound" in reporting.methods_paragraph(budget)
+    assert "with a Gaussian posterior" in reporting.methods_paragraph(budget)
     assert "fitted law of motion" in reporting.to_html(budget)
 
 
@@ -114,6 +112,35 @@ def test_new_trials_are_inferred_whatever_the_order_of_units(gaussian):
         gaussian.infer(flg.trajectories(seen, dt=0.2))
 
 
+def test_new_trials_may_lack_units_and_still_get_the_signal_of_all(gaussian):
+    drives, names = turning(20, 25, seed=7), [f"u{i}" for i in range(20)]
+    seen = 100 + 7 * with_noise(drives)
+    half = flg.trajectories(seen[..., ::2], coords={"unit": names[::2]})
+    signal = gaussian.infer(half, signal=True)
+    assert signal.to_xarray().unit.values.tolist() == names
+    missed = (np.asarray(signal) - 100)[..., 1::2] / 7 - drives[..., 1::2]
+    assert missed.var() < 0.15 * drives[..., 1::2].var()
+    seen[..., 1::2] = np.nan
+    np.testing.assert_allclose(np.asarray(gaussian.infer(seen, signal=True)), np.asarray(signal))
+    with pytest.raises(flg.InputError, match="does not know the units"):
+        gaussian.infer(flg.trajectories(seen[..., :1], coords={"unit": ["other"]}))
+
+
+def test_counts_are_scored_in_bits_per_spike_beside_their_rivals():
+    """Half of the variance is each side's own time course. No prediction beats the true rates."""
+    side = np.array([1, -1] * 40)
+    course = np.sin(np.arange(40) / 6)[:, None] * np.linspace(-0.8, 0.8, 20)
+    rates = np.exp(turning(80) + side[:, None, None] * course)
+    counts = np.random.default_rng(0).poisson(rates)
+    score = flg.dynamics(counts, noise="poisson", coords={"side": ("trial", side)}).score
+    hidden, true = counts[..., 1::4], rates[..., 1::4]
+    most = np.sum(hidden * np.log2(true / true.mean(axis=(0, 1)))) / hidden.sum()
+    bits = score.bits_per_spike.to_series()
+    assert 0 < bits["mean time course"] < bits["smoothing"] < bits["law"]
+    assert 0.7 * most < bits["law"] < 1.2 * most  # they are of other trials than `most` is
+    assert "bits per spike" in score.verdict.item() and "of each side" in score.verdict.item()
+
+
 def test_simulation_has_the_size_of_the_states_and_follows_its_seed(gaussian):
     new = np.asarray(gaussian.simulate(200))
     assert new.shape == (200, 40, 2) and abs(new[..., 0].std() - 1) < 0.15
@@ -130,7 +157,7 @@ def test_ragged_trials_with_missing_steps_and_a_silent_unit():
     counts[rng.random((80, 40)) < 0.1] = np.nan
     trials = [trial[: rng.integers(10, 41)] for trial in counts]
     with warnings.catch_warnings(action="ignore", category=flg.DataWarning):
-        law = flg.dynamics(flg.trajectories(trials, missing="drop"), noise="poisson", **QUICK)
+        law = flg.dynamics(flg.trajectories(trials, missing="drop"), noise="poisson")
     assert_turns(law, atol=0.06)
     assert np.nanmax(np.asarray(law.signal)[..., 4]) < 0.01
 
@@ -138,7 +165,7 @@ def test_ragged_trials_with_missing_steps_and_a_silent_unit():
 def test_one_long_recording_of_overdispersed_counts_and_its_rank():
     rates = np.exp(turning(1, 4000)[0])
     counts = np.random.default_rng(0).negative_binomial(2, 2 / (2 + rates))
-    law = flg.dynamics(counts, noise="poisson", steps=30)
+    law = flg.dynamics(counts, noise="poisson")
     assert law.score["rank"] == 2
     assert_turns(law, atol=0.06)
 
@@ -148,7 +175,7 @@ def test_calcium_with_unequal_decays():
     spikes = rng.poisson(np.exp(turning(1, 5000, 30)[0]))
     decays = np.linspace(0.7, 0.95, 30)
     traces = np.transpose([lfilter([1], [1, -a], s) for a, s in zip(decays, spikes.T, strict=True)])
-    law = flg.dynamics(traces + 0.5 * rng.normal(size=traces.shape), noise="calcium", **QUICK)
+    law = flg.dynamics(traces + 0.5 * rng.normal(size=traces.shape), noise="calcium")
     assert_turns(law, atol=0.06)
 
 
@@ -176,6 +203,18 @@ def test_the_seed_decides_the_law_and_global_state_is_untouched():
         assert again.fixed_points().sizes["point"] == 1
     np.testing.assert_array_equal(np.asarray(again.states), first)
     assert not np.allclose(np.asarray(flg.dynamics(data, **options, random_state=1).states), first)
+
+
+def test_the_law_depends_neither_on_the_threads_nor_on_the_default_precision():
+    counts, found = np.random.default_rng(0).poisson(np.exp(turning(200))), []
+    for threads, dtype in [(1, torch.float32), (2, torch.float64)]:
+        torch.set_default_dtype(dtype)
+        try:
+            with threadpool_limits(threads):
+                found.append(np.asarray(flg.dynamics(counts, noise="poisson", steps=8).states))
+        finally:
+            torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(*found)
 
 
 def test_held_inputs_move_the_fixed_point(driven):
@@ -217,6 +256,8 @@ def test_each_system_gets_its_own_law():
         (lambda law: flg.dynamics(turning(), noise="independent", rank=0), "rank"),
         (lambda law: flg.dynamics(turning(200, 1), noise="independent"), "step"),
         (lambda law: flg.dynamics(np.ones((20, 20, 3)), noise="independent"), "not move"),
+        (lambda law: flg.dynamics(with_noise(turning()), noise=25), "larger than their steps"),
+        (lambda law: flg.dynamics(turning(), noise=[1, 2]), "20"),
         (lambda law: law.step(np.zeros(3)), "2 coordinates"),
         (lambda law: law.step([np.nan, 0]), "finite"),
         (lambda law: law.step([0, 0], {"psuh": 1}), "push"),
@@ -266,20 +307,7 @@ print(json.dumps([np.asarray(law.simulate(2, 3)).tolist() for law in laws]))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["clean", "poisson", "calcium"])
-def test_a_law_of_format_1_still_opens(kind):
-    law = flg.Dynamics.load(FIXTURES / f"{kind}.npz")
-    then = json.loads((FIXTURES / "expected.json").read_text())[kind]
-    np.testing.assert_allclose(law.step([0.5, -0.5], [1.0]), then["step"], atol=1e-6)
-    np.testing.assert_allclose(np.asarray(law.signal)[1, 5], then["signal"], atol=1e-3)
-    np.testing.assert_allclose(law.score.next_step, then["next_step"])
-    assert law.states.to_xarray().side[1] == "right"
-    assert flg.explain(law, confidence=None).signal_share.sum() == pytest.approx(1)
-
-
-def test_analyze_writes_the_law_and_its_picture(tmp_path, capsys, monkeypatch):
-    fit = flg.dynamics
-    monkeypatch.setattr(flg, "dynamics", lambda data, **options: fit(data, **options, **QUICK))
+def test_analyze_writes_the_law_and_its_picture(tmp_path, capsys):
     np.save(tmp_path / "counts.npy", np.random.default_rng(0).poisson(np.exp(turning())))
     command = ["analyze", str(tmp_path / "counts.npy"), "--estimator", "pairs", "--dynamics"]
     assert main([*command, "--json", "--out", str(tmp_path)]) == 0

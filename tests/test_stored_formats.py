@@ -1,5 +1,6 @@
-"""Files stored in format 1 keep opening. The fixtures are never regenerated."""
+"""Files of every stored format keep opening. The fixtures are never regenerated."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -35,3 +36,22 @@ def test_a_checkpoint_of_format_1_is_found_and_not_retrained(tmp_path):
     (trained,) = sweep([run], cache=cache, progress=False)
     assert {path: path.read_bytes() for path in cache.iterdir()} == before
     assert trained.scores()["mse"] == pytest.approx(trained.history["mse"].min(), rel=1e-5)
+
+
+STORED_LAWS = [(1, "clean"), (1, "poisson"), (1, "calcium"), (2, "poisson"), (2, "calcium")]
+
+
+@pytest.mark.filterwarnings("ignore::flg_nb.DataWarning")
+@pytest.mark.parametrize(("version", "kind"), STORED_LAWS)
+def test_a_stored_law_opens_whole_and_can_be_saved_again(version, kind, tmp_path):
+    folder = FIXTURES / f"law_format_{version}"
+    then = json.loads((folder / "expected.json").read_text())[kind]
+    stored = flg.Dynamics.load(folder / f"{kind}.npz")
+    stored.save(tmp_path / "again.npz")
+    for law in (stored, flg.Dynamics.load(tmp_path / "again.npz")):
+        np.testing.assert_allclose(law.step([0.5, -0.5], [1.0]), then["step"], atol=1e-6)
+        np.testing.assert_allclose(np.asarray(law.signal)[1, 5], then["signal"], atol=1e-3)
+        np.testing.assert_allclose(law.score.next_step[:3], then["next_step"])
+        assert law.states.to_xarray().side[1] == "right"
+    budget = flg.explain(stored).sel(source="state")  # its interval needs the refits
+    assert budget.signal_share_low < budget.signal_share < budget.signal_share_high
