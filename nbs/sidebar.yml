@@ -81,6 +81,7 @@ website:
           - estimators/signal.ipynb
           - analysis/intervals.ipynb
           - laws/filter.ipynb
+          - laws/fitting.ipynb
           - estimators/dense.ipynb
       - section: "Accuracy and speed"
         contents:

@@ -24,7 +24,6 @@ NOTEBOOKS = sorted(
     if ".ipynb_checkpoints" not in path.parts
 )
 MAY_BE_SLOW = {
-    "nbs/index.ipynb",
     "nbs/figures/seeds.ipynb",
     "nbs/figures/published_values.ipynb",
     "nbs/guide/benchmark.ipynb",

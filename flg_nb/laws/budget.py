@@ -106,7 +106,15 @@ def floor_of(source: Array, step: Array, rho: Array, energy: float) -> float:
     reverting = ratio((rho @ np.sum(source * step, 1)) ** 2, rho @ np.sum(source**2, 1))
     return (drift @ drift + reverting) / energy
 
-# %% ../../nbs/laws/budget.ipynb #9c4dcfad
+# %% ../../nbs/laws/budget.ipynb #da0ab5d0
+def _either_way(law: Law, best: Errors) -> list[Errors]:
+    """The errors as they are, and with less or more process noise."""
+    size = 0.04 if law.bends else 0.02 * (getattr(law, "noise", None) == "poisson")
+    left = ("given_state", "given_inputs", "given_past")
+    shifts = np.array([0, -1, 1]) * size * best.given_nothing
+    return [best._replace(**{name: getattr(best, name) + one for name in left}) for one in shifts]
+
+# %% ../../nbs/laws/budget.ipynb #bd5c463f
 @dataclass(frozen=True)
 class UnderLaw(Model):
     law: Law
@@ -169,6 +177,7 @@ class UnderLaw(Model):
             errors=best,
             floor=floor_of(found.source, found.step, some.rho, best.given_nothing),
             without=lambda kept, rows: errors(each, kept),
+            readings=_either_way(law, best),
             refits=refits,
             notes=[f"The shares come from a fitted law with {law.rank} dimensions."],
         )

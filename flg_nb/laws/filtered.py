@@ -58,7 +58,7 @@ def most_rows(n_units: int) -> int:
     """How many steps a fit trains on at most."""
     return int(np.clip(2**23 // n_units, 6000, 40_000))
 
-# %% ../../nbs/laws/filtered.ipynb #f5c87e8f
+# %% ../../nbs/laws/filtered.ipynb #19690fc6
 @dataclass(eq=False)
 class FilteredLaw(Law):
     recording: Recording
@@ -77,6 +77,10 @@ class FilteredLaw(Law):
     @property
     def coordinates(self) -> Array:
         return np.arange(self.rank)
+
+    @property
+    def bends(self) -> bool:
+        return isinstance(self.model.drift, NetworkDrift) or len(self.model.drift.phases) > 0
 
     @cached_property
     def _exact(self) -> StateSpace:

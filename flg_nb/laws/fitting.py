@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit_through_noise', 'fit_law']
 
-# %% ../../nbs/laws/fitting.ipynb #c1fe224c
+# %% ../../nbs/laws/fitting.ipynb #9d5fadcc
 from dataclasses import replace
 from functools import partial
 
@@ -28,12 +28,12 @@ from .held_out import held_out_score, squared_error
 from .law import Law, Request, inputs_of
 from .learnt import learn_law
 from .observations import Gaussian
-from .rank import Search, first_rank, loss
+from .rank import Search, clipped_gains, first_rank, loss
 from .score import NO_LAW, split
 from .state_space import StateSpace, converted
 from .training import Training
 
-# %% ../../nbs/laws/fitting.ipynb #c0cae3bb
+# %% ../../nbs/laws/fitting.ipynb #2ccfc89b
 _ROUNDS = 24  # of the last stage; a turn in the search has a quarter as many
 
 
@@ -51,7 +51,7 @@ def _standard_variances(variances: Array, data: Data, values: Array, position: A
     return known.clip(Gaussian.least_noise)
 
 
-def _search(data: Data, request: Request, part: Array, held: Array) -> tuple[Search, int]:
+def _search(data: Data, request: Request, held: Array) -> tuple[Search, int]:
     """All that is needed to train a model of any rank and to test it; and the rank to try first."""
     noise, seed, known = str(request.noise), request.random_state, request.variances
     size = min(12_000, most_rows(data.recording.states.n_units))
@@ -65,13 +65,13 @@ def _search(data: Data, request: Request, part: Array, held: Array) -> tuple[Sea
     guess = first_guess(values, data.inputs[rows], position, noise, known)
     options = {"noise": noise, "known": known is not None, "n_inputs": data.inputs.shape[1]}
     new, n_rounds = partial(new_model, guess, **options), min(request.steps or _ROUNDS, _ROUNDS)
-    return Search(new, trained_on, tested_on, part, -(-n_rounds // 4), seed), guess.rank
+    return Search(new, trained_on, tested_on, -(-n_rounds // 4), seed), guess.rank
 
-# %% ../../nbs/laws/fitting.ipynb #90e87a52
+# %% ../../nbs/laws/fitting.ipynb #f6e88816
 def _bends(law: StateSpace, linear: StateSpace, search: Search) -> bool:
     """Bends can raise the likelihood by mimicking uneven noise, so they must predict better too."""
     return all(
-        error(law, search.held).sum() < error(linear, search.held).sum()
+        clipped_gains(error(law, search.held), error(linear, search.held)).sum() > 0
         for error in (loss, squared_error)
     )
 
@@ -99,7 +99,7 @@ def _chosen(search: Search, request: Request, guess: int, n_units: int) -> dict[
     linear.run(2 * search.n_rounds)
     return {"law": law if _bends(law.model, linear.model, search) else linear, "linear": linear}
 
-# %% ../../nbs/laws/fitting.ipynb #c9195b2e
+# %% ../../nbs/laws/fitting.ipynb #579d6b69
 def _finish(training: Training, data: Data, search: Search, n_rounds: int) -> None:
     states = data.recording.states
     used = np.concatenate([batch.rows.ravel() for batch in search.trained_on])
@@ -121,7 +121,7 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
     data = scaled_data(recording, inputs, noise == "poisson", request.device)
 
     with progress(2, "fitting a law") as bar:
-        search, guess = _search(data, request, part, held)
+        search, guess = _search(data, request, held)
         chosen = _chosen(search, request, guess, n_units)
         models, final = {name: one.model for name, one in chosen.items()}, chosen["law"]
         score = held_out_score(models, recording, search.trained_on, search.held, part)

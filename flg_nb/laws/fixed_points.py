@@ -110,7 +110,7 @@ def _check_gradient(held: Held) -> None:
     if ((slope - difference).norm(dim=1) > allowed).float().mean() > 0.5:
         raise InputError(f"The step's gradient is not its true slope. {advice}")
 
-# %% ../../nbs/laws/fixed_points.ipynb #75a1c9f8
+# %% ../../nbs/laws/fixed_points.ipynb #446ef746
 def eigenvalues_at(held: Held, points: Tensor) -> Array:
     """(point, mode), largest modulus first."""
     values = np.empty(points.shape, complex)
@@ -142,6 +142,10 @@ def _found_again(held: Held, refits: list[Held], points: Tensor) -> Array:
     return count >= 0.75 * len(refits)
 
 
+def _is_weak_spiral(eigenvalues: Array) -> Array:
+    return np.any(np.abs(np.abs(eigenvalues) - 1) < 0.03 * np.abs(np.angle(eigenvalues)), axis=1)
+
+
 def _continuum_holds(held: Held, refits: list[Held], one: Continuum) -> bool:
     count = 0
     for refit in refits:
@@ -150,7 +154,7 @@ def _continuum_holds(held: Held, refits: list[Held], one: Continuum) -> bool:
         count += any(other.dimension == one.dimension for other in again)
     return count >= 0.75 * len(refits) and bool(_near_data(held, one.nodes).float().mean() > 0.5)
 
-# %% ../../nbs/laws/fixed_points.ipynb #c28a1c35
+# %% ../../nbs/laws/fixed_points.ipynb #34356075
 _MOST = 200  # eigenvalues take a fifth of a second a point at 512 units
 
 
@@ -206,6 +210,9 @@ def find_points(held: Held, refit: bool = True) -> Points:
     if refits:
         again = _found_again(held, refits, points)
         left_out["that refits did not find again"], points = int((~again).sum()), points[again]
+    if held.law.bends:
+        weak = _is_weak_spiral(eigenvalues_at(held, points))
+        left_out["whose stability is in doubt"], points = int(weak.sum()), points[~weak]
     points = torch.cat([*centres, points])
     fixed = speed_of(held.step, points) <= 2 * held.tolerance.fixed  # rounding depends on the batch
     speed = ((held.step(points) - points) * held.lengths).norm(dim=1)

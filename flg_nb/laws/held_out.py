@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['new_part', 'squared_error', 'drives_from_others', 'held_out_score']
 
-# %% ../../nbs/laws/held_out.ipynb #e0ee9eff
+# %% ../../nbs/laws/held_out.ipynb #c1d349b6
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ import xarray as xr
 
 from ..core.types import Array
 from ..data.recording import Recording
-from .batches import rows_of, values_of, where_seen
+from .batches import by_window, rows_of, values_of, where_seen
 from .filter import smooth_moments
 from .observations import Counts
 from .rivals import WIDTHS, from_smoothed, mean_time_course, smoothed
@@ -22,7 +22,7 @@ from .score import NO_LAW, is_clear, score_of
 from .state_space import Batch, StateSpace
 from .training import on_all_cores
 
-# %% ../../nbs/laws/held_out.ipynb #1e7deb0b
+# %% ../../nbs/laws/held_out.ipynb #5871905f
 def new_part(model: StateSpace, batch: Batch) -> Batch:
     """The batch without what calcium carries over, and so without its first frames."""
     if not model.units.remembers:
@@ -37,13 +37,13 @@ def _ahead(model: StateSpace, batch: Batch) -> torch.Tensor:
 
 
 def squared_error(model: StateSpace, batches: list[Batch]) -> Array:
-    """Of each row, when it is predicted from the past."""
+    """Of each window, when it is predicted from the past."""
 
-    def of(batch: Batch) -> Array:
+    def of(batch: Batch) -> torch.Tensor:
         new = new_part(model, batch)
-        return where_seen(batch, (new.seen * (new.values - _ahead(model, batch)) ** 2).sum(dim=2))
+        return (new.seen * (new.values - _ahead(model, batch)) ** 2).sum(dim=2)
 
-    return np.concatenate(on_all_cores(of, batches)).astype(float)
+    return by_window(batches, on_all_cores(of, batches))
 
 
 def drives_from_others(model: StateSpace, batch: Batch, hidden: Array) -> torch.Tensor:

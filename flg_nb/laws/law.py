@@ -34,7 +34,7 @@ class Request:
     device: Any = None
     random_state: int = 0
 
-# %% ../../nbs/laws/law.ipynb #38117014
+# %% ../../nbs/laws/law.ipynb #11f4c1b6
 class Law:
     """The law of motion of one system."""
 
@@ -49,6 +49,11 @@ class Law:
     def notes(self) -> list[str]:
         """What a verdict must say about `step`."""
         return []
+
+    @property
+    def bends(self) -> bool:
+        """Whether it is a nonlinear law of hidden states, whose posterior is only approximate."""
+        return False
 
     def verify(self) -> None:
         """Refuse to answer if the law is no longer the one that was made."""

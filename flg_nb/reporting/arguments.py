@@ -154,7 +154,7 @@ KEEPING: _Flags = {
     "pointwise": (None, "keep the drift and spread at each source"),
 }
 
-# %% ../../nbs/reporting/arguments.ipynb #3f7156d0
+# %% ../../nbs/reporting/arguments.ipynb #b740ec06
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.rstrip('.')}. See {self.prog} --help.")
@@ -204,7 +204,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (analyze, compare):
         text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"
         command.add_argument("--budget", action="store_true", help=text)
-    text = "fit the law of motion, in a few minutes; --noise may then be calcium"
+    text = "fit the law of motion; --noise may then be calcium"
     analyze.add_argument("--dynamics", action="store_true", help=text)
     _add_flags(analyze, "for --budget and --dynamics", DELAYING)
     _add_flags(analyze, "keeping more in result.nc", KEEPING)

@@ -16,12 +16,12 @@ from ..evidence import Evidence
 from ..flow_plot import plot_dynamics
 from .answer import Answer
 
-# %% ../../../nbs/reporting/questions/mechanism.ipynb #5b0ec64e
+# %% ../../../nbs/reporting/questions/mechanism.ipynb #f039258f
 def by_what_mechanism(evidence: Evidence) -> Answer:
     """The verdicts of `evidence.law`, and a flow field for each system that has one."""
     answer, law, results = Answer("By what mechanism?", ""), evidence.law, evidence.of_law
     if law is None:
-        answer.sentence = "No law of motion was fitted, as that takes minutes."
+        answer.sentence = "No law of motion was fitted."
         answer.notes.append(
             "For a flow field and fixed points, add --dynamics to flg analyze, or pass "
             "dynamics=flg.dynamics(states) to to_html."
