@@ -175,7 +175,8 @@ def test_calcium_with_unequal_decays():
     spikes = rng.poisson(np.exp(turning(1, 5000, 30)[0]))
     decays = np.linspace(0.7, 0.95, 30)
     traces = np.transpose([lfilter([1], [1, -a], s) for a, s in zip(decays, spikes.T, strict=True)])
-    law = flg.dynamics(traces + 0.5 * rng.normal(size=traces.shape), noise="calcium")
+    traces += 0.5 * rng.normal(size=traces.shape)
+    law = flg.dynamics(traces, noise="calcium", rank=2)  # the rates' curvature is a third dimension
     assert_turns(law, atol=0.06)
 
 
@@ -280,7 +281,7 @@ def test_bad_input_names_its_cause(driven, call, message):
     [
         (lambda x: flg.geometry(x, estimator="pairs", noise="poisson"), "noise"),
         (lambda x: flg.explain(x, noise="independent", learner="ridge"), "learner"),
-        (lambda x: flg.dynamics(x, rank=2, steps=5), "rank"),
+        (lambda x: flg.dynamics(x, noise=None, rank=2, steps=5), "rank"),
     ],
 )
 def test_an_option_that_is_not_read_warns(call, option):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/analysis/audit.ipynb #63051bf7
+# %% ../../nbs/analysis/audit.ipynb #efd40610
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,10 +20,11 @@ from .geometry import measure, with_sources
 from .intervals import check_confidence
 from .jackknife import Jackknife
 from .results import along
-from .verdict import components_notice, filter_notice, from_model, verdict
+from .verdict import components_notice, filter_notice, verdict
 from ..core.checks import as_list, entry_point
 from ..core.errors import about, collect_warnings
 from ..data.pairs import PairSet
+from ..data.recording import from_model
 from ..estimators.independence import FEWEST, parts_notice
 from ..estimators.kernel.bandwidth import subsample
 from ..estimators.latent import MUCH_NOISE, Latent

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare_answers']
 
-# %% ../../nbs/analysis/compare_answers.ipynb #94f69408
+# %% ../../nbs/analysis/compare_answers.ipynb #715c4f7a
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -20,10 +20,9 @@ from .explain import explain
 from .geometry import geometry
 from .results import along, attributes, tidy
 from .timescales import timescales
-from .verdict import from_model
 from ..core.errors import DataWarning, about, collect_warnings, warn
 from ..data.arrays import Store
-from ..data.recording import Recording, Trajectories, map_recordings, recordings
+from ..data.recording import Recording, Trajectories, from_model, map_recordings, recordings
 from ..data.timing import keep_rows
 from ..data.trajectories import trajectories
 from ..estimators.latent import MUCH_NOISE

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explain']
 
-# %% ../../nbs/analysis/explain.ipynb #dd514f7b
+# %% ../../nbs/analysis/explain.ipynb #ec4e273e
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,14 +18,14 @@ from .cells import Cells
 from .input_checks import Timing, input_shares
 from .intervals import check_confidence, t_quantile
 from .jackknife import Jackknife
-from .verdict import components_notice, filter_notice, from_model
+from .verdict import components_notice, filter_notice
 from ..core.checks import check_count, entry_point
 from ..core.errors import InputError, SupportWarning, about, collect_warnings, warn
 from ..core.types import Array
 from ..data.input_kinds import doubt_codes
 from ..data.inputs import delay_of
 from ..data.pairs import PairSet
-from ..data.recording import Recording
+from ..data.recording import Recording, from_model
 from ..data.trajectories import trajectories
 from ..estimators.budget import SOURCES, Errors, Finding, Model
 from ..estimators.budget_models import HeldOut, ThroughNoise
@@ -34,9 +34,9 @@ from ..estimators.input_timing import can_be_timed, check_delay
 from ..estimators.latent import Latent
 from ..estimators.protocol import Options, warn_unread
 from ..estimators.schema import pair_moments
-from ..laws.dynamics import Dynamics, laws_of, recorded
+from ..laws.dynamics import Dynamics, laws_of, noise_of_laws, recorded
 
-# %% ../../nbs/analysis/explain.ipynb #9208d339
+# %% ../../nbs/analysis/explain.ipynb #191e75c0
 @entry_point
 def explain(
     data: Any,
@@ -146,7 +146,7 @@ def explain(
     }
     if laws:
         about_law = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
-        settings |= {"noise": getattr(laws[0], "noise", None), "law": about_law}
+        settings |= {"noise": noise_of_laws(laws), "law": about_law}
     return cells.run(computes, client=client, settings=settings, names=_NAMES)
 
 # %% ../../nbs/analysis/explain.ipynb #9d2af300

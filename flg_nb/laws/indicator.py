@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['indicator_decay']
 
-# %% ../../nbs/laws/indicator.ipynb #a1fbe6de
+# %% ../../nbs/laws/indicator.ipynb #993aa3cf
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.types import Array
-from ..data.pairs import match_rows
+from ..data.pairs import runs_of
 
 # %% ../../nbs/laws/indicator.ipynb #060b688d
 def _own_decay(rest: Array, runs: Array) -> Array:
@@ -19,7 +19,7 @@ def _own_decay(rest: Array, runs: Array) -> Array:
     remembers = once > 5 * variance / np.sqrt(runs.shape[1])
     return np.where(remembers, twice / np.where(remembers, once, 1), 1)
 
-# %% ../../nbs/laws/indicator.ipynb #a186480b
+# %% ../../nbs/laws/indicator.ipynb #48ba775c
 def _shared_decay(scores: Array, runs: Array) -> float:
     now, last, before = scores[runs[:3]]
     past = np.linalg.qr(np.hstack([scores[back] for back in runs[3:]]))[0]
@@ -37,13 +37,7 @@ def _shared_decay(scores: Array, runs: Array) -> float:
 
 def indicator_decay(values: Array, position: Array) -> Array:
     """Each cell's a, from standardised traces."""
-    before = np.full(len(values) + 1, -1)  # row −1 stands for a frame that is not there
-    earlier, later = match_rows(position, 1)
-    before[later] = earlier
-    back = [np.arange(len(values))]
-    for _ in range(5):
-        back.append(before[back[-1]])
-    runs = np.array(back)[:, back[-1] >= 0]
+    runs = runs_of(position, 6)
     if runs.shape[1] < 20:
         raise InputError('noise="calcium" needs trials of six steps or more.')
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LearntLaw', 'learn_law']
 
-# %% ../../nbs/laws/learnt.ipynb #7d04e629
+# %% ../../nbs/laws/learnt.ipynb #78d926bc
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,7 +26,7 @@ from ..estimators.learners.linear import ridge_matrix
 from ..estimators.learners.network import Gated, Regression, fit_regression, one_torch_thread
 from .law import Law, Request, as_tensor, halves, inputs_of
 from .rivals import mean_time_course
-from .score import NO_LAW, score_of, split
+from .score import NO_LAW, is_clear, score_of, split
 
 # %% ../../nbs/laws/learnt.ipynb #8c17d1ec
 def _examples(recording: Recording) -> tuple[Array, Array, Array]:
@@ -112,7 +112,7 @@ def _regression(x: Array, dx: Array, rows: Array, seed: Any, **options: Any) -> 
     best = min(rivals, key=lambda one: np.sum((one.predict(x[aside]) - dx[aside]) ** 2))
     return _forgetting(best, x[:, :n_units], sizes)
 
-# %% ../../nbs/laws/learnt.ipynb #f495b10e
+# %% ../../nbs/laws/learnt.ipynb #1aaf387c
 @dataclass(eq=False)
 class LearntLaw(Law):
     recording: Recording
@@ -151,15 +151,17 @@ class LearntLaw(Law):
 
     def _fit_again(self) -> list[Law]:
         (source, x, dx), refits = _examples(self.recording), []
-        n_steps, seed = self.settings.tolist()
+        (n_steps, seed), linear = self.settings.tolist(), not self.regression.scale
+        steps = 2 if linear else n_steps or 600  # a linear law does not use its network
         with one_torch_thread(), progress(4, "refitting") as bar:
             for index, rows in enumerate(halves(self.part[source])):
-                again = _regression(x, dx, rows, [seed, index], device=None, steps=n_steps or 600)
+                again = _regression(x, dx, rows, [seed, index], device=None, steps=steps)
+                again = again._replace(scale=0.0) if linear else again
                 refits.append(replace(self, regression=again))
                 bar.update()
         return list(refits)
 
-# %% ../../nbs/laws/learnt.ipynb #06d07b12
+# %% ../../nbs/laws/learnt.ipynb #d0cfdffa
 def learn_law(recording: Recording, request: Request) -> LearntLaw:
     seed = request.random_state
     part, held = split(recording, request.groups, seed)
@@ -176,12 +178,12 @@ def learn_law(recording: Recording, request: Request) -> LearntLaw:
         "constant": later[test] - later[~test].mean(axis=0),
     }
     sizes = _sizes(later)
-    missed = {name: values / sizes for name, values in missed.items()}
-    if np.sum(missed["linear"] ** 2) <= np.sum(missed["law"] ** 2):
-        fitted, missed["law"] = linear, missed["linear"]
-    errors = {name: np.sum(values**2, axis=1) for name, values in missed.items()}
+    errors = {name: np.sum((values / sizes) ** 2, axis=1) for name, values in missed.items()}
+    if not is_clear(errors, "linear", part[source][test]):
+        fitted, missed["law"], errors["law"] = linear, missed["linear"], errors["linear"]
     score = score_of({"next_step": errors}, part[source][test], condition)
-    variances, axes = live_axes(missed["law"].T @ missed["law"] / test.sum())
+    kicks = missed["law"] / sizes
+    variances, axes = live_axes(kicks.T @ kicks / test.sum())
     rank, settings = (
         n_units * (score["verdict"].item() != NO_LAW),
         np.array([request.steps or 0, seed]),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dynamics']
 
-# %% ../../nbs/laws/making.ipynb #55b8ffe5
+# %% ../../nbs/laws/making.ipynb #ead5f6d0
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,10 +31,11 @@ from ..estimators.kernel.engine import engine_for
 from ..estimators.memory import automatic_lag
 from ..estimators.protocol import warn_unread
 from ..estimators.separation import Separation, known_variances, separate
-from .dynamics import Dynamics
+from .dynamics import Dynamics, noise_of_laws
 from .score import NO_LAW, split
+from .which_noise import noise_of
 
-# %% ../../nbs/laws/making.ipynb #4f9fefeb
+# %% ../../nbs/laws/making.ipynb #f0a91e52
 def _is_network(data: Any) -> bool:
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset) and not callable(data):
         return any(map(callable, data.values()))
@@ -61,7 +62,7 @@ def _of_networks(data: Any, inputs: Any, along: str | None, options: Any) -> xr.
     recorded = {key: from_recordings([law.recording]) for key, law in laws.items()}
     return _on_grid(list(laws.values()), grid_of(stack(recorded, dimension_of(data, along))))
 
-
+# %% ../../nbs/laws/making.ipynb #a9e96fd0
 def _best_delay(recording: Recording, settings: dict[str, Any]) -> int:
     """The delay that a quick fit finds on the data that the law is trained on."""
     if recording.inputs is None:
@@ -84,19 +85,20 @@ def _fitted(
     from flg_nb.laws.law import Request
 
     engine_for(device)  # refuses a device that cannot be used
-    if settings["rank"] is not None and settings["noise"] is None:
-        message = (
-            "The option rank= has no effect without noise=: clean states keep all their units."
-        )
-        warn("unread rank", message, DataWarning)
     laws = []
     for subject, recording in zip(subjects(data), recordings(data), strict=True):
         with about(subject):
             if recording.inputs and recording.inputs_given:
                 doubt_codes(recording.inputs)
-            steps = _best_delay(recording, settings) if isinstance(delay, str) else delay
+            own = settings | {"noise": noise_of(recording, settings["noise"])}
+            if own["rank"] is not None and own["noise"] is None:
+                message = (
+                    "The option rank= has no effect on clean states, which keep all their units."
+                )
+                warn("unread rank", message, DataWarning)
+            steps = _best_delay(recording, own) if isinstance(delay, str) else delay
             known = None if variances is None else known_variances(variances, recording)
-            request = Request(**settings, variances=known, device=device)
+            request = Request(**own, variances=known, device=device)
             laws.append(fit_law(delayed(recording, steps), request))
             if not laws[-1].rank:
                 warn("law", NO_LAW, SupportWarning)
@@ -108,14 +110,14 @@ def _warn_of(unread: dict[str, Any], reader: str) -> None:
         if value is not None and value is not False:
             warn_unread(name, reader)
 
-# %% ../../nbs/laws/making.ipynb #90686e96
+# %% ../../nbs/laws/making.ipynb #fbfe9cbf
 @entry_point
 def dynamics(
     data: Any,
     inputs: Any = None,
     *,
     input_delay: int | str = 0,
-    noise: Any = None,
+    noise: Any = "auto",
     rank: int | None = None,
     dt: float | None = None,
     groups: str | None = None,
@@ -147,7 +149,8 @@ def dynamics(
     noise
         `"poisson"` for counts, which may be over-dispersed; `"independent"` for Gaussian noise;
         `"calcium"` for fluorescence. Units may share some of that noise. Or the known variances of
-        Gaussian noise, one or one a unit. Without it the states are taken to be clean.
+        Gaussian noise, one or one a unit. `None` for clean states. `"auto"` finds the
+        kind for each system. Data that were smoothed in time are refused, unless it is `None`.
     rank
         The dimensions of the hidden state under noise; by default chosen on held-out data.
     dt, groups, random_state
@@ -165,7 +168,7 @@ def dynamics(
     variances = None
     if noise is not None and not isinstance(noise, str):
         noise, variances = "independent", noise
-    check_choice("noise", noise, [None, "poisson", "independent", "calcium"])
+    check_choice("noise", noise, ["auto", None, "poisson", "independent", "calcium"])
     settings: dict[str, Any] = {
         "noise": noise,
         "rank": None if rank is None else check_count("rank", rank),
@@ -180,11 +183,12 @@ def dynamics(
         _warn_of(running | {"batch_first": batch_first, "training": training}, "recorded states")
         states = trajectories(data, inputs=inputs, along=along, **layout)
         laws = _fitted(states, settings, variances, delay, device)
+        settings["noise"] = noise_of_laws(list(laws.values.flat))
         return Dynamics(laws, settings | ({"input_delay": delay} if delay else {}))
     _warn_of(
         {
             "input_delay": delay or None,
-            "noise": noise,
+            "noise": None if noise == "auto" else noise,
             "rank": rank,
             "steps": steps,
             "device": device,

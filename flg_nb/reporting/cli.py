@@ -24,8 +24,6 @@ from ..core.checks import check_choice, check_count
 from ..core.errors import InputError, collect_warnings
 from ..core.words import number, printable
 from ..data.prepare import prepare
-from ..data.recording import recordings
-from ..estimators.separation import check_counts
 from ..io.inspect import inspect
 from ..io.load import load
 from ..laws.dynamics import Dynamics
@@ -56,7 +54,7 @@ from .evidence import Evidence
 from .more_text import distances_text, nulls_text, verdicts_text
 from .summary import align, to_text
 
-# %% ../../nbs/reporting/cli.ipynb #5c7f2746
+# %% ../../nbs/reporting/cli.ipynb #4952ce2d
 def _metric(text: str) -> Any:
     try:
         if text.endswith(".npy"):
@@ -102,21 +100,11 @@ def _more(
     return more
 
 
-def _law(data: Any, result: xr.Dataset, options: dict[str, Any]) -> Dynamics:
-    noise = options.get("noise")
-    if noise is None and is_noisy(result):
-        try:
-            for recording in recordings(data):
-                check_counts(recording)
-            noise = "poisson"
-        except InputError:
-            noise = "independent"
-    names = [
-        name for name in ("groups", "device", "random_state", "input_delay") if name in options
-    ]
-    return flg_nb.dynamics(data, noise=noise, **{name: options[name] for name in names})
+def _law(data: Any, options: dict[str, Any]) -> Dynamics:
+    names = options.keys() & {"noise", "groups", "device", "random_state", "input_delay"}
+    return flg_nb.dynamics(data, **{name: options[name] for name in names})
 
-# %% ../../nbs/reporting/cli.ipynb #36fee0fd
+# %% ../../nbs/reporting/cli.ipynb #2975f818
 _AS_TEXT: dict[str, Callable[[xr.Dataset], str]] = {
     "budget": to_text,
     "law_score": partial(verdicts_text, "By what mechanism?"),
@@ -171,7 +159,7 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     more = _more(data, result, analysing | those_of(DELAYING, options), asked, console)
     evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
     if options.get("dynamics"):
-        evidence = replace(evidence, law=_law(data, result, options))
+        evidence = replace(evidence, law=_law(data, options))
     first = _first(evidence) if options["command"] == "analyze" else {}
     more |= evidence.of_law
     if out := options["out"]:
