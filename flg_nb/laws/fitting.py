@@ -99,7 +99,7 @@ def _chosen(search: Search, request: Request, guess: int, n_units: int) -> dict[
     linear.run(2 * search.n_rounds)
     return {"law": law if _bends(law.model, linear.model, search) else linear, "linear": linear}
 
-# %% ../../nbs/laws/fitting.ipynb #579d6b69
+# %% ../../nbs/laws/fitting.ipynb #c655ba65
 def _finish(training: Training, data: Data, search: Search, n_rounds: int) -> None:
     states = data.recording.states
     used = np.concatenate([batch.rows.ravel() for batch in search.trained_on])
@@ -120,6 +120,8 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
     inputs = inputs_of(recording, recording.inputs.names if recording.inputs else ())
     data = scaled_data(recording, inputs, noise == "poisson", request.device)
 
+    # CUDA loads its linear algebra on first use, and fails if two threads are first at once.
+    torch.linalg.cholesky(torch.ones(1, 1, device=request.device))
     with progress(2, "fitting a law") as bar:
         search, guess = _search(data, request, held)
         chosen = _chosen(search, request, guess, n_units)

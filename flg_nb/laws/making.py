@@ -62,7 +62,7 @@ def _of_networks(data: Any, inputs: Any, along: str | None, options: Any) -> xr.
     recorded = {key: from_recordings([law.recording]) for key, law in laws.items()}
     return _on_grid(list(laws.values()), grid_of(stack(recorded, dimension_of(data, along))))
 
-# %% ../../nbs/laws/making.ipynb #a9e96fd0
+# %% ../../nbs/laws/making.ipynb #41214a71
 def _best_delay(recording: Recording, settings: dict[str, Any]) -> int:
     """The delay that a quick fit finds on the data that the law is trained on."""
     if recording.inputs is None:
@@ -90,7 +90,8 @@ def _fitted(
         with about(subject):
             if recording.inputs and recording.inputs_given:
                 doubt_codes(recording.inputs)
-            own = settings | {"noise": noise_of(recording, settings["noise"])}
+            own = dict(settings)
+            own["noise"] = noise_of(recording, settings["noise"])
             if own["rank"] is not None and own["noise"] is None:
                 message = (
                     "The option rank= has no effect on clean states, which keep all their units."
