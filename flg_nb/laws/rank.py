@@ -65,7 +65,7 @@ LADDER = [2, 4, 6, 8, 12, 16, 24, 32, 48, 64]
 def first_rank(guess: int, most: int) -> int:
     return min(most, max(rank for rank in LADDER if rank <= max(guess, 2)))
 
-# %% ../../nbs/laws/rank.ipynb #49bb7dbb
+# %% ../../nbs/laws/rank.ipynb #e0915d02
 @dataclass(frozen=True)
 class Search:
     new_model: Callable[..., StateSpace]  # of a given rank
@@ -120,7 +120,8 @@ class Search:
         best, below, start, more = first, None, first.model.rank, self.n_rounds
         for rank in ladder[ladder.index(start) + 1 :]:
             higher = self._grown(best, rank).run(more)
-            if not self.worth_it(higher.model, best.run(more).model):
+            wins = partial(self.worth_it, higher.model)
+            if not (wins(best.model) and wins(best.run(more).model)):
                 break
             best, below = higher, best
         if below is None:
