@@ -151,10 +151,12 @@ def test_causes_by_label_and_at_another_rest():
     assert law.causes(by=["phase", "time"]).share.dims == ("phase", "time", "cause")
 
 
-def test_inputs_that_stay_on_in_a_trial_put_the_budget_in_doubt():
+def test_inputs_that_stay_on_in_a_trial_get_no_budget_from_stepping():
     law = flg.dynamics(leaky, torch.randn(80, 1, 3).expand(80, 30, 3), initial=[0.0] * 3)
     with pytest.warns(flg.SupportWarning, match="other trials"):
-        flg.explain(law)
+        budget = flg.explain(law)
+    assert budget.share.isnull().all() and "explain(law.signal)" in budget.verdict.item()
+    assert flg.explain(law.signal).share.sel(source="unexplained") < 0.01
 
 
 def test_checkpoints_keep_their_name_and_are_not_pooled():

@@ -92,18 +92,19 @@ class UnderNetwork(Model):
             values if some.root is None else values @ some.root for values in some.read()
         )
         size = some.rho @ total / (some.rho @ _squared(real))
+        if abs(size - 1) > 0.1 + 3 / np.sqrt(len(some)):
+            reason = (
+                f"Inputs from other trials make the mean squared step {size:.2g} times the "
+                "recorded one, so stepping the network gives no shares. Use explain(law.signal)."
+            )
+            warn("other trials", reason, SupportWarning)
+            return reason
         alone = size * _left_by_inputs_alone(some, rows[chosen], real)
         each = np.array([total, left, noise, noise, alone])
         notes = [
             "These shares come from stepping the network itself. They assume that the next input "
             "is drawn from those that other trials had at that step, whatever the state."
         ]
-        if abs(size - 1) > 0.1 + 3 / np.sqrt(len(some)):
-            notes.append(
-                f"Inputs from other trials make the mean squared step {size:.2g} times the "
-                "recorded one. For the recording's own shares, use explain(law.signal)."
-            )
-            warn("other trials", notes[-1], SupportWarning)
         return Finding(
             errors=Errors(0.0, *each @ some.rho),
             floor=floor_of(source, real, some.rho, float(some.rho @ _squared(real))),
