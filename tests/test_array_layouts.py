@@ -32,13 +32,15 @@ def states(rng):
 
 def test_ragged_trials_give_no_pair_across_trials(rng):
     trials = [rng.normal(size=(n, 3)) for n in (5, 9, 20)]
-    assert flg.geometry(trials, lag=2).n_pairs == 28
+    assert flg.geometry(trials, estimator="dense", lag=2).n_pairs == 28
 
 
 @pytest.mark.parametrize("normalize", ["rms", "whiten", "zscore", None])
 def test_constant_trials_do_not_move(normalize):
     with pytest.warns(flg.SmoothingWarning, match="do not move"):
-        result = flg.geometry([np.zeros((9, 3)), np.full((9, 3), 100.0)], normalize=normalize)
+        result = flg.geometry(
+            [np.zeros((9, 3)), np.full((9, 3), 100.0)], estimator="dense", normalize=normalize
+        )
     assert result.pair_transport == 0 and result.inflation == np.inf
 
 
@@ -57,7 +59,7 @@ def test_padding_enters_nothing(states):
         [xr.DataArray(trial.T, dims=("unit", "time")) for trial in trials],
     ]
     for form in forms:
-        assert_same(flg.geometry(form), flg.geometry(trials))
+        assert_same(flg.geometry(form, estimator="dense"), flg.geometry(trials, estimator="dense"))
 
 
 def test_a_short_trial_is_named_once(rng):
@@ -71,7 +73,7 @@ def test_a_short_trial_is_named_once(rng):
 @pytest.mark.parametrize("lag", [20, 0, -1, 1.5, True, "1", [1, 20]])
 def test_a_bad_lag_names_the_largest(states, lag):
     with pytest.raises(flg.InputError, match="largest usable lag, which is 19"):
-        flg.geometry(states, lag=lag)
+        flg.geometry(states, estimator="dense", lag=lag)
 
 
 def test_an_unobserved_step_is_counted_and_not_closed():
@@ -86,17 +88,19 @@ def test_an_unobserved_step_is_counted_and_not_closed():
 def test_one_bad_value_is_located_or_dropped(states, bad):
     states[2, 5, 1] = bad
     with pytest.raises(flg.InputError, match="trial 2, time 5, unit 1"):
-        flg.geometry(states)
-    dropped = flg.geometry(flg.trajectories(states, missing="drop"))
+        flg.geometry(states, estimator="dense")
+    dropped = flg.geometry(flg.trajectories(states, missing="drop"), estimator="dense")
     states[2, 5] = np.nan
-    assert_same(dropped, flg.geometry(states))
+    assert_same(dropped, flg.geometry(states, estimator="dense"))
 
 
 @pytest.mark.parametrize("dates", [False, True])
 def test_no_pair_crosses_a_gap_in_time(states, dates):
     stamps = np.r_[0:10, 11:21] * 0.25
     time = pd.Timestamp("2020-01-01") + pd.to_timedelta(stamps, "s") if dates else stamps
-    result = flg.geometry(xr.DataArray(states[0], {"time": time}, ("time", "unit")), lag=[1, 2])
+    result = flg.geometry(
+        xr.DataArray(states[0], {"time": time}, ("time", "unit")), estimator="dense", lag=[1, 2]
+    )
     assert result.n_pairs.values.tolist() == [18, 16] and settings_of(result)["dt"] == 0.25
 
 
@@ -110,11 +114,14 @@ def test_jitter_warns_only_if_it_matters(states, rng):
     with pytest.warns(flg.DataWarning, match="Time steps vary"):
         flg.geometry(stamped(0.15), estimator="pairs")
     with pytest.raises(flg.InputError, match="Time must increase"):
-        flg.geometry(stamped(5))
+        flg.geometry(stamped(5), estimator="dense")
 
 
 def test_dt_scales_rates_only(states):
-    slow, fast = flg.geometry(states, tensors=True), flg.geometry(states, dt=0.02, tensors=True)
+    slow, fast = (
+        flg.geometry(states, estimator="dense", tensors=True),
+        flg.geometry(states, estimator="dense", dt=0.02, tensors=True),
+    )
     for name in ("transport", "spread", "coherent", "W"):
         np.testing.assert_allclose(fast[name], 50 * slow[name])
     for name in ("fraction", "relative_circulation"):
@@ -125,30 +132,35 @@ def test_labels_and_dt_survive_xarray(states):
     coords = {"side": ("trial", list("llrr")), "phase": ("time", [0] * 5 + [1] * 15)}
     original = flg.trajectories(states, dt=0.1, coords=coords, lengths=[20, 9, 20, 12])
     array = original.to_xarray()
-    assert_same(*(flg.geometry(data, by=["side", "phase"]) for data in (array, original)))
-    assert flg.geometry(array.isel(time=slice(None, None, 2))).tau == 0.2
+    assert_same(
+        *(flg.geometry(data, estimator="dense", by=["side", "phase"]) for data in (array, original))
+    )
+    assert flg.geometry(array.isel(time=slice(None, None, 2)), estimator="dense").tau == 0.2
 
 
 @pytest.mark.parametrize("normalize", ["rms", "whiten", "zscore"])
 def test_equal_states_have_no_scale(normalize):
     with pytest.raises(flg.InputError, match="no scale"):
-        flg.geometry(np.full((3, 7, 2), 0.1), normalize=normalize)
+        flg.geometry(np.full((3, 7, 2), 0.1), estimator="dense", normalize=normalize)
 
 
 def test_dead_and_copied_units(states):
     dead = np.concatenate([states, np.full((4, 20, 1), 0.1)], axis=2)
     for normalize in ("rms", "zscore"):
         assert_same(
-            flg.geometry(dead, normalize=normalize), flg.geometry(states, normalize=normalize)
+            flg.geometry(dead, estimator="dense", normalize=normalize),
+            flg.geometry(states, estimator="dense", normalize=normalize),
         )
-    whitened = flg.geometry(np.concatenate([dead, states[..., :1]], axis=2), normalize="whiten")
+    whitened = flg.geometry(
+        np.concatenate([dead, states[..., :1]], axis=2), estimator="dense", normalize="whiten"
+    )
     assert whitened["rank"] == 3
-    assert_same(whitened, flg.geometry(states, normalize="whiten"))
+    assert_same(whitened, flg.geometry(states, estimator="dense", normalize="whiten"))
 
 
 def test_sparse_counts_fall_back(rng):
     with pytest.warns(flg.DataWarning, match="falls back"):
-        result = flg.geometry(rng.poisson(0.01, size=(5, 100, 4)))
+        result = flg.geometry(rng.poisson(0.01, size=(5, 100, 4)), estimator="dense")
     assert result.epsilon_floored == 1 and result.epsilon > 0
     assert all(np.isfinite(result[name]) for name in [*SCALARS, "fraction"])
 
@@ -193,15 +205,18 @@ def test_number_types_give_the_float64_result(rng, form):
     data = FORMS[form](counts)
     before = data.tolist()
     assert_same(
-        flg.geometry(data),
-        flg.geometry(counts.astype(float)),
+        flg.geometry(data, estimator="dense"),
+        flg.geometry(counts.astype(float), estimator="dense"),
         rtol=1e-5 if form == "offset" else 1e-9,
     )
     assert data.tolist() == before
 
 
 def test_booleans(states):
-    assert_same(flg.geometry(states > 0), flg.geometry((states > 0) * 1.0))
+    assert_same(
+        flg.geometry(states > 0, estimator="dense"),
+        flg.geometry((states > 0) * 1.0, estimator="dense"),
+    )
 
 
 @pytest.mark.parametrize(
@@ -225,7 +240,7 @@ def test_booleans(states):
 )
 def test_unusable_data_name_the_cause(data, message):
     with pytest.raises(flg.InputError, match=message):
-        flg.geometry(data)
+        flg.geometry(data, estimator="dense")
 
 
 @pytest.mark.parametrize(
@@ -259,67 +274,82 @@ def test_mistaken_options_list_the_way_out(states, options, message):
 def test_explicit_pairs(states):
     x, y = states[:, :-1].reshape(-1, 3), states[:, 1:].reshape(-1, 3)
     explicit = flg.pairs(x, y, trial=np.repeat(list("abcd"), 19), dt=0.5)
-    reference = flg.geometry(states, dt=0.5)
-    assert_same(flg.geometry(explicit, normalize=reference), reference)
+    reference = flg.geometry(states, estimator="dense", dt=0.5)
+    assert_same(flg.geometry(explicit, estimator="dense", normalize=reference), reference)
     with pytest.raises(flg.InputError, match="lag 1"):
-        flg.geometry(explicit, lag=2)
+        flg.geometry(explicit, estimator="dense", lag=2)
 
 
 def test_the_time_column_of_listed_frames_is_no_unit(states):
     frames = [
         pd.DataFrame(trial, columns=list("abc")).assign(time=np.arange(20) / 4) for trial in states
     ]
-    assert_same(flg.geometry(frames), flg.geometry(states, dt=0.25))
+    assert_same(
+        flg.geometry(frames, estimator="dense"), flg.geometry(states, estimator="dense", dt=0.25)
+    )
 
 
 def test_each_trial_may_have_its_own_clock(states):
     stamps = 0.5 * np.arange(20) + 100 * np.arange(4)[:, None]
     original = flg.trajectories(states, coords={"time": (("trial", "time"), stamps)})
     for data in (original, original.to_xarray()):
-        assert_same(flg.geometry(data), flg.geometry(states, dt=0.5))
+        assert_same(
+            flg.geometry(data, estimator="dense"), flg.geometry(states, estimator="dense", dt=0.5)
+        )
 
 
 def test_labelled_options_are_matched_by_name(states):
     names = {"unit": list("abc"), "trial": list("wxyz")}
     array = xr.DataArray(states * [1, 5, 20], names, ("trial", "time", "unit"))
     backwards = {"unit": slice(None, None, -1)}
-    own = flg.geometry(array, normalize="zscore")
-    assert_same(flg.geometry(array.isel(backwards), normalize=own), own)
+    own = flg.geometry(array, estimator="dense", normalize="zscore")
+    assert_same(flg.geometry(array.isel(backwards), estimator="dense", normalize=own), own)
     metric = xr.DataArray([1.0, 2.0, 3.0], {"unit": names["unit"]})
-    assert_same(*(flg.geometry(array, metric=m) for m in (metric, metric.isel(backwards))))
+    assert_same(
+        *(
+            flg.geometry(array, estimator="dense", metric=m)
+            for m in (metric, metric.isel(backwards))
+        )
+    )
     side = xr.DataArray([0, 0, 1, 1], {"trial": names["trial"]})
     assert_same(
         *(
-            flg.geometry(flg.trajectories(array, coords={"s": s}), by="s")
+            flg.geometry(flg.trajectories(array, coords={"s": s}), estimator="dense", by="s")
             for s in (side, side[::-1])
         )
     )
     frame = pd.DataFrame(states[0], columns=names["unit"])
-    assert flg.geometry(flg.pairs(frame, frame[list("cba")])).pair_transport == 0
+    assert flg.geometry(flg.pairs(frame, frame[list("cba")]), estimator="dense").pair_transport == 0
 
 
 def test_the_attribute_dt(states):
     array = xr.DataArray(states, dims=("trial", "time", "unit"), attrs={"dt": 0.01})
-    assert flg.geometry(array).tau == flg.geometry(list(array)).tau == 0.01
-    assert flg.geometry(array.assign_attrs(dt="10 ms"), dt=0.5).tau == 0.5
+    assert (
+        flg.geometry(array, estimator="dense").tau
+        == flg.geometry(list(array), estimator="dense").tau
+        == 0.01
+    )
+    assert flg.geometry(array.assign_attrs(dt="10 ms"), estimator="dense", dt=0.5).tau == 0.5
     with pytest.warns(flg.DataWarning, match="stamps are 10 apart"):
-        assert flg.geometry(array.assign_coords(time=10 * np.arange(20))).tau == 10
+        assert (
+            flg.geometry(array.assign_coords(time=10 * np.arange(20)), estimator="dense").tau == 10
+        )
 
 
 def test_a_mistyped_keyword_lists_the_options(states):
     with pytest.raises(flg.InputError, match="Did you mean 'bandwidth'"):
-        flg.geometry(states, bandwith=1)
+        flg.geometry(states, estimator="dense", bandwith=1)
 
 
 def test_errors_and_warnings_name_their_system(states):
     with pytest.raises(flg.InputError, match="In system b: All states are equal"):
-        flg.geometry({"a": states, "b": 0 * states})
+        flg.geometry({"a": states, "b": 0 * states}, estimator="dense")
     with pytest.warns(flg.SmoothingWarning, match="In system still: The states do not move"):
-        flg.geometry({"moving": states, "still": states[:, [0] * 20]})
+        flg.geometry({"moving": states, "still": states[:, [0] * 20]}, estimator="dense")
 
 
 def test_pointwise_values_keep_the_order_of_explicit_pairs(states):
     x, y = states[0], states[1]
     explicit = flg.pairs(x, y, trial=np.arange(20) % 2)
-    result = flg.geometry(explicit, by="trial", pointwise=True, normalize=None)
+    result = flg.geometry(explicit, estimator="dense", by="trial", pointwise=True, normalize=None)
     np.testing.assert_allclose(result.source + result.center, x)

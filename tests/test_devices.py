@@ -141,7 +141,10 @@ def test_a_loss_and_its_gradient_on_a_gpu(estimator):
 @pytest.mark.parametrize("approximate", [False, True])
 def test_the_dense_estimator_on_a_gpu(approximate):
     states = flg.theory.rotation(16).sample(300, 31)
-    here, there = (flg.geometry(states, approximate=approximate, device=d) for d in (None, "cuda"))
+    here, there = (
+        flg.geometry(states, estimator="dense", approximate=approximate, device=d)
+        for d in (None, "cuda")
+    )
     for name in ("transport", "spread", "circulation"):
         assert_close(there[name], here[name], rtol=1e-5)
 

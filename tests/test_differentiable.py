@@ -41,7 +41,7 @@ def test_it_agrees_with_geometry_and_padding_gets_no_gradient(options):
 def test_the_median_uses_the_same_subsample_as_geometry():
     states = walk(2300, 3)
     found = flg.differentiable(states, estimator="dense", random_state=3)
-    assert_agrees(found, flg.geometry(states, random_state=3))
+    assert_agrees(found, flg.geometry(states, estimator="dense", random_state=3))
 
 
 @pytest.mark.parametrize("estimator", ["pairs", "dense"])

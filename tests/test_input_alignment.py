@@ -224,6 +224,9 @@ def test_tokens_are_categories_and_images_are_not_kept(u):
 
 
 def test_inputs_leave_geometry_as_it_is(u):
-    bare, driven = flg.geometry(u), flg.geometry(flg.trajectories(u, inputs=u))
+    bare, driven = (
+        flg.geometry(u, estimator="dense"),
+        flg.geometry(flg.trajectories(u, inputs=u), estimator="dense"),
+    )
     xr.testing.assert_identical(bare, driven)
     assert json.loads(driven.attrs["settings"])["history"] == []

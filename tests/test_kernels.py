@@ -148,7 +148,7 @@ def test_tf32_is_off_while_torch_works():
 
 def test_an_unusable_device_is_named(rng):
     with pytest.raises(flg.InputError, match="cuda:99"):
-        flg.geometry(walks(rng), device="cuda:99")
+        flg.geometry(walks(rng), estimator="dense", device="cuda:99")
 
 
 @pytest.mark.parametrize("k", [None, 5])

@@ -87,7 +87,7 @@ def test_the_approximation_states_its_error(rng):
 
 
 def test_approximation_begins_by_itself_beyond_its_cost(rng):
-    result = flg.geometry(rng.normal(size=(1500, 101, 4)))
+    result = flg.geometry(rng.normal(size=(1500, 101, 4)), estimator="dense")
     assert result.exact_rows < result.n_pairs and abs(result.fraction - 0.5) < 0.01
 
 
@@ -122,8 +122,8 @@ def test_states_and_sweeps_on_a_cluster(stored):
         result = flg.geometry(held, estimator="pairs")
         systems = {"a": values, "b": np.tanh(values)}
         with pytest.warns(flg.SmoothingWarning, match="In system a"):
-            swept = flg.geometry(systems, lag=[1, 2], client=client)
-    xr.testing.assert_allclose(swept, flg.geometry(systems, lag=[1, 2]))
+            swept = flg.geometry(systems, estimator="dense", lag=[1, 2], client=client)
+    xr.testing.assert_allclose(swept, flg.geometry(systems, estimator="dense", lag=[1, 2]))
     xr.testing.assert_allclose(result, flg.geometry(values, estimator="pairs"))
 
 
@@ -146,9 +146,11 @@ def test_a_store_is_never_loaded_whole(rng, tmp_path, form):
 def test_threads_change_nothing_and_stop_at_an_interrupt(rng):
     states = rng.normal(size=(30, 60, 8))
     with threadpool_limits(1):
-        serial = flg.geometry(states)
+        serial = flg.geometry(states, estimator="dense")
     with threadpool_limits(2):
-        xr.testing.assert_allclose(flg.geometry(states), serial, rtol=1e-13, atol=0)
+        xr.testing.assert_allclose(
+            flg.geometry(states, estimator="dense"), serial, rtol=1e-13, atol=0
+        )
         started, before = [], threadpool_info()
 
         def interrupt(_):

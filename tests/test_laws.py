@@ -265,7 +265,7 @@ def test_each_system_gets_its_own_law():
         (lambda law: law.step([0, 0], np.zeros(7)), "last axis"),
         (lambda law: law.simulate(10**7, 10**6), "memory"),
         (lambda law: flg.explain(law, history=1), "no history"),
-        (lambda law: flg.geometry(law), "law.states"),
+        (lambda law: flg.geometry(law, estimator="dense"), "law.states"),
         (lambda law: flg.Dynamics.load(__file__), "not a whole file"),
         (lambda law: flg.Dynamics.load("absent.npz"), "Cannot read"),
         (lambda law: reporting.plot_dynamics(law.states), "flg.dynamics"),

@@ -27,7 +27,7 @@ def labelled(states):
 
 
 def test_each_group_has_its_own_operator_under_one_normalisation(states, labelled):
-    result = flg.geometry(labelled, by="phase", tensors=True)
+    result = flg.geometry(labelled, estimator="dense", by="phase", tensors=True)
     assert result.phase.values.tolist() == ["write", "recall"]
     x, y = literal.lagged(states)
     for phase in ("write", "recall"):
@@ -47,7 +47,9 @@ def test_empty_combinations_and_unlabelled_pairs(labelled):
 
 
 def test_pointwise_values_know_their_source(states, labelled):
-    result = flg.geometry(labelled, lag=[1, 3], by="phase", pointwise=True, normalize=None)
+    result = flg.geometry(
+        labelled, estimator="dense", lag=[1, 3], by="phase", pointwise=True, normalize=None
+    )
     assert result.drift.dims == ("lag", "pair", "unit")
     sources = states[result.trial, result.time] - result.center.values
     np.testing.assert_allclose(result.source.sel(lag=1), sources)
@@ -76,16 +78,22 @@ def test_an_extra_dimension_equals_each_system_alone(labelled, entry, options):
 
 def test_a_dictionary_may_mix_widths_and_lengths(rng, labelled):
     wide = rng.normal(size=(3, 30, 5))
-    result = flg.geometry({"wide": wide, "named": labelled}, tensors=True, pointwise=True)
+    result = flg.geometry(
+        {"wide": wide, "named": labelled}, estimator="dense", tensors=True, pointwise=True
+    )
     for name, data in {"wide": wide, "named": labelled}.items():
         for variable in SCALARS:
-            assert result[variable].sel(system=name) == flg.geometry(data)[variable]
-    assert flg.geometry({0: wide, 1: wide}).transport.dims == ("seed",)
+            assert (
+                result[variable].sel(system=name) == flg.geometry(data, estimator="dense")[variable]
+            )
+    assert flg.geometry({0: wide, 1: wide}, estimator="dense").transport.dims == ("seed",)
 
 
 def test_an_extra_dimension_may_not_clash(states):
     with pytest.raises(flg.InputError, match="clashes"):
-        flg.geometry(xr.DataArray(states[None], dims=("lag", "trial", "time", "unit")))
+        flg.geometry(
+            xr.DataArray(states[None], dims=("lag", "trial", "time", "unit")), estimator="dense"
+        )
 
 
 @pytest.mark.parametrize("normalize", ["rms", "whiten"])

@@ -140,7 +140,7 @@ def test_the_automatic_lag_is_each_systems_own():
             flg.geometry(flg.theory.white_noise(5).sample(), estimator="pairs", lag="auto").lag == 1
         )
     with pytest.raises(flg.InputError, match='or "auto"'):
-        flg.geometry(COUNTS, lag="atuo")
+        flg.geometry(COUNTS, estimator="dense", lag="atuo")
     with pytest.raises(flg.InputError, match="same lag"):
         flg.compare(systems, lag="auto")
 

@@ -31,7 +31,7 @@ def bare(result: xr.Dataset) -> xr.Dataset:
 @collect_warnings(discard=True)
 def _observables(trained: Trained, state: str = "h", by: str | None = None) -> xr.Dataset:
     states = branched_states(trained, state=state)
-    dense = geometry(states, by=by)[_DENSE]
+    dense = geometry(states, estimator="dense", by=by)[_DENSE]
     exact = geometry(states, by=by, estimator="exact")[_SPLIT]
     exact = exact.rename({name: f"exact_{name}" for name in _SPLIT})
     for variable in exact.data_vars.values():
@@ -88,7 +88,7 @@ def _sensitivity(trained: Trained, state: str) -> xr.Dataset:
         neighbors = neighbors.mean("pair", keep_attrs=True).reset_coords(drop=True)
         result["effective_neighbors"] = neighbors
     others = {
-        "whitened": geometry(states, normalize="whiten"),
+        "whitened": geometry(states, estimator="dense", normalize="whiten"),
         "knn": geometry(states, estimator="knn", k=16),
     }
     for prefix, other in others.items():

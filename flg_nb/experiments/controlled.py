@@ -48,7 +48,7 @@ def _setting(update: Array, sigma: float, n_pairs: int, rng: np.random.Generator
 # %% ../../nbs/experiments/controlled.ipynb #779d8e97
 def _turning(gamma: float, rng: np.random.Generator) -> xr.Dataset:
     system = LinearGaussian([[0.85, -gamma], [gamma, 0.85]], 0.05**2, covariance=1.0)
-    found = geometry(system.sample(8000, 2, random_state=rng), normalize=None)
+    found = geometry(system.sample(8000, 2, random_state=rng), estimator="dense", normalize=None)
     limit = smoothed_geometry(system, normalize=None)
     return xr.Dataset(
         {
@@ -178,7 +178,7 @@ def stability(*, random_state: int = 0) -> xr.Dataset:
     """
     rng = np.random.default_rng(check_count("random_state", random_state, 0))
     scales, states = np.array([1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2]), _ring(rng)
-    base = geometry(states)
+    base = geometry(states, estimator="dense")
     states = (states - base["center"].values) / base["scale"].values
     moved = states + np.multiply.outer(scales, rng.normal(size=(8, *states.shape)))
     clouds = xr.DataArray(moved, {"size": scales}, ("size", "direction", "trial", "time", "unit"))
