@@ -78,7 +78,7 @@ website:
         contents:
           - estimators/budget.ipynb
           - estimators/crossfit.ipynb
-          - estimators/signal.ipynb
+          - laws/factors.ipynb
           - analysis/intervals.ipynb
           - laws/filter.ipynb
           - laws/fitting.ipynb

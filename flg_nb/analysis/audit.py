@@ -19,19 +19,19 @@ from .circulation import TEST_NAMES, residual_p_value, reversal_p_value
 from .geometry import measure, with_sources
 from .intervals import check_confidence
 from .jackknife import Jackknife
+from .latent import Latent
 from .results import along
+from .table import make_estimator
 from .verdict import components_notice, filter_notice, verdict
 from ..core.checks import as_list, entry_point
-from ..core.errors import about, collect_warnings
+from ..core.errors import collect_warnings
 from ..data.pairs import PairSet
-from ..data.recording import from_model
 from ..estimators.independence import FEWEST, parts_notice
 from ..estimators.kernel.bandwidth import subsample
-from ..estimators.latent import MUCH_NOISE, Latent
 from ..estimators.memory import automatic_lag
 from ..estimators.protocol import Estimator, Options, Row
 from ..estimators.schema import Moments, Wanted, pair_moments, scalars
-from ..estimators.table import make_estimator
+from ..laws.asking import noise_found, signals_of
 
 # %% ../../nbs/analysis/audit.ipynb #6af05d0e
 _SHUFFLED = 10_000
@@ -74,38 +74,40 @@ def _row(part: xr.Dataset, index: tuple[int, ...]) -> Row:
     dims = part["transport"].dims
     return {str(name): float(v.values[index]) for name, v in part.items() if v.dims == dims}
 
-# %% ../../nbs/analysis/audit.ipynb #67cf9d7e
+# %% ../../nbs/analysis/audit.ipynb #3e96aa88
 @dataclass(frozen=True)
 class _Audit:
     """The audit of one system's cells."""
 
     estimators: list[Estimator]
     automatic: bool  # whether to leave out those that the data do not allow
-    denoiser: Estimator
+    denoiser: Latent
     wanted: Wanted
     jackknife: Jackknife
     notices: list[str]
 
     @collect_warnings(discard=True)
-    def _signal(self, pairs: PairSet) -> Row:
+    def _signal(self, pairs: PairSet) -> tuple[Row, list[str]]:
+        """The latent estimate and its notes. Clean states have no noise, and no other signal."""
+        if not self.denoiser.signal.noise:
+            return {"noise_share": 0.0}, []
         raw = pair_moments(pairs)
         moments = self.denoiser.moments(pairs, raw, Wanted())
         row = scalars(moments, raw, pairs.tau, pairs.root)
-        if row["noise_share"] > MUCH_NOISE and row["latent_rank"]:
+        if moments.without is not None:
             row |= self.jackknife.intervals(pairs, self.denoiser, [moments], raw)[0]
-        return row
+        return row, moments.notes
 
     @cached_property
     def _suited_lag(self) -> int | None:
         return automatic_lag(self.jackknife.recording)
 
-    def _suited(self, pairs: PairSet, signal: Row) -> tuple[Row, PairSet] | None:
+    def _suited(self, pairs: PairSet) -> tuple[Row, PairSet] | None:
         """For noisy data, the signal from the same sources at `lag="auto"`, if that differs."""
-        noisy = signal["noise_share"] > MUCH_NOISE and not from_model(pairs.recording)
-        if not noisy or self._suited_lag in (None, pairs.lag):
+        if self.denoiser.signal.law is None or self._suited_lag in (None, pairs.lag):
             return None
         other = pairs.at_lag(self._suited_lag or 1)
-        return (self._signal(other), other) if len(other) and other.rho.any() else None
+        return (self._signal(other)[0], other) if len(other) and other.rho.any() else None
 
     def __call__(self, pairs: PairSet) -> xr.Dataset:
         used = [one for one in self.estimators if one.applies_to(pairs) or not self.automatic]
@@ -113,20 +115,20 @@ class _Audit:
         for estimator in used:
             part, results = measure(pairs, estimator, self.wanted, self.jackknife)
             parts.append(part.assign(_references(pairs, estimator, results, part["transport"])))
-        signal, options = self._signal(pairs), self.denoiser.options
+        (signal, notes), options = self._signal(pairs), self.denoiser.options
         groups, seed = options.groups, options.random_state
         p_value, n_parts = reversal_p_value(pairs, groups, seed)
         residual_p = residual_p_value(pairs, groups, seed) if p_value < 0.05 else None
         notices = [*self.notices, *parts_notice(pairs, groups, seed)]
 
-        suited = self._suited(pairs, signal)
+        suited = self._suited(pairs)
 
         like, texts = parts[0]["transport"], []
         for index in np.ndindex(like.shape):
             text = verdict(
                 [(one, _row(part, index)) for one, part in zip(used, parts, strict=True)],
                 pairs,
-                signal=(self.denoiser, signal),
+                signal=((self.denoiser, signal), notes) if self.denoiser.signal.noise else None,
                 p_value=p_value if n_parts >= FEWEST else None,
                 residual_p=residual_p,
                 notices=notices,
@@ -138,13 +140,13 @@ class _Audit:
             for end in ("", "_low", "_high") if self.jackknife.confidence else ("",):
                 result[f"signal_{name}{end}"] = signal.get(name + end, np.nan)
         return with_sources(result, pairs, self.wanted).assign(
-            signal_fraction_floor=signal["fraction_floor"],
+            signal_fraction_floor=signal.get("fraction_floor", np.nan),
             noise_share=signal["noise_share"],
             circulation_p=p_value,
             verdict=like.copy(data=np.reshape(texts, like.shape)),
         )
 
-# %% ../../nbs/analysis/audit.ipynb #7b0acd90
+# %% ../../nbs/analysis/audit.ipynb #89266366
 @entry_point
 def audit(
     data: Any,
@@ -155,8 +157,8 @@ def audit(
     bandwidth: float | Sequence[float] | None = None,
     epsilon: float | None = None,
     k: int = 16,
-    noise: Any = "independent",
-    learner: Any = "ridge",
+    noise: Any = "auto",
+    learner: Any = "neural",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -181,7 +183,7 @@ def audit(
         The variables of `geometry` on the dimension `estimator`; `bias_own`, `bias_offset` and
         `bias_cross`, which add up to a kernel estimator's `transport`; the `frozen_*` and
         `shuffled_*` reference lines; `noise_share`, with `signal_transport` and `signal_fraction`
-        from the latent estimator (NaN if the data cannot tell); `circulation_p`; and the text
+        from the latent estimator (NaN for clean states); `circulation_p`; and the text
         `verdict`.
     """
     options = Options(
@@ -195,24 +197,21 @@ def audit(
         device=device,
         random_state=random_state,
     )
-    options, client = options.sharing(client)
     automatic = estimator is None
     names, _ = as_list("estimator", ["dense", "crossfit", "exact"] if automatic else estimator)
-    estimators = [make_estimator(name, options) for name in names]
-    options.warn_if_unread([*estimators, Latent])
+    kinds = [type(make_estimator(name, options)) for name in names]
+    options.warn_if_unread([*kinds, Latent])
     wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise), bias=True)
     check_confidence(confidence)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
+    signals = signals_of(cells.data, options, client, always=any(one.denoises for one in kinds))
+    options, client = options.sharing(client, cells.n_jobs)
     computes = []
-    for system in cells.systems:
+    for system, signal in zip(cells.systems, signals, strict=True):
         recording = system.recording
-        with about(system.subject):
-            fitted = [one.for_system(recording, normalize) for one in estimators]
-            denoiser = next((one for one in fitted if one.denoises), None)
-            with collect_warnings(discard=True):
-                denoiser = denoiser or Latent(options).for_system(recording, normalize)
+        denoiser = Latent(options, signal, normalize, intervals=confidence is not None)
         compute = _Audit(
-            estimators=fitted,
+            estimators=[denoiser if kind.denoises else kind(options) for kind in kinds],
             automatic=automatic,
             denoiser=denoiser,
             wanted=wanted,
@@ -221,4 +220,5 @@ def audit(
         )
         computes.append(compute)
     settings = options.recorded() | {"confidence": confidence, "most_pairs_shuffled": _SHUFFLED}
+    settings["noise"] = noise_found(signals, noise)
     return cells.run(computes, client=client, settings=settings, names=_NAMES)

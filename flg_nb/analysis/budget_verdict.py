@@ -28,7 +28,7 @@ def _stated(result: xr.Dataset, source: str, name: str = "signal_share") -> str:
     value, low, high = (per_cent(one[name + end]) for end in ("", "_low", "_high"))
     return f"{value} ({low} to {high})"
 
-# %% ../../nbs/analysis/budget_verdict.ipynb #265de8c3
+# %% ../../nbs/analysis/budget_verdict.ipynb #8b4ab2ca
 def _on_inputs(result: xr.Dataset, signal: float, timing: Timing | None) -> list[str]:
     alone, added = (
         float(result["inputs_alone"]) / signal,
@@ -66,7 +66,7 @@ def _on_shares(
     result: xr.Dataset, context: Context, subject: str, timing: Timing | None, weak: bool
 ) -> list[str]:
     signal = 1 - float(result["share"].sel(source="noise"))
-    lines = [f"The state predicts {_stated(result, 'state')} of {subject}."]
+    lines = [f"The state predicts {'at least ' * weak}{_stated(result, 'state')} of {subject}."]
     state = result.sel(source="state")
     least = np.fmin(state["signal_share"] - 0.02, state.get("signal_share_low", 1))
     if least <= result["state_floor"] / signal:
@@ -99,5 +99,5 @@ def budget_verdict(
             lines.append('That depends on the bins; lag="auto" gives shares that hardly do.')
     if result["signal_share"].isnull().all():
         return "\n".join([*notes, *lines])
-    lines = [*_on_shares(result, context, subject, timing, finding.weak), *lines, *notes]
+    lines = [*_on_shares(result, context, subject, timing, finding.loose), *lines, *notes]
     return "\n".join([*lines, "These are shares of prediction, not of cause."])

@@ -86,7 +86,7 @@ def _on_grid(cells: dict[int, xr.Dataset], grid: xr.DataArray) -> xr.Dataset:
         result = result.assign(xr.concat(pointwise, "pair", join="exact").sortby("pair").data_vars)
     return result
 
-# %% ../../nbs/analysis/cells.ipynb #5747a4d5
+# %% ../../nbs/analysis/cells.ipynb #65b8fa42
 @dataclass(frozen=True)
 class _Job:
     subject: str
@@ -121,10 +121,8 @@ def _run_jobs(jobs: list[_Job], client: Any) -> list[xr.Dataset]:
             for job in jobs:
                 done.append(job.run())
                 stage.update()
-    elif hasattr(client, "gather"):
-        done = run_on(client, [job.run for job in jobs])
     else:
-        raise InputError(f"client must be a distributed.Client, not a {type(client).__name__}.")
+        done = run_on(client, [job.run for job in jobs])
     for _, doubts in done:
         relay(doubts)
     return [result for result, _ in done]
@@ -156,7 +154,7 @@ def _pair_sets(
         sets.append(PairSet(recording, source, successor, int(lag), normalization, measure, root))
     return sets
 
-# %% ../../nbs/analysis/cells.ipynb #3461e85b
+# %% ../../nbs/analysis/cells.ipynb #548b096d
 class Cells:
     """The cells of a call. The options are those of `geometry`."""
 
@@ -171,13 +169,13 @@ class Cells:
         weights: Any = None,
         by: str | Sequence[str] | None = None,
     ) -> None:
-        self._data = trajectories(data, dt=dt)
+        self.data = trajectories(data, dt=dt)
         self._by = [] if by is None else as_list("by", by)[0]
         lags, self._lag_swept = as_list("lag", lag)
         self._automatic = {"lag": "auto"} if isinstance(lag, str) else {}
         self._options = {"normalize": normalize, "metric": metric, "weights": weights}
         self.systems = []
-        for subject, recording in zip(subjects(self._data), recordings(self._data), strict=True):
+        for subject, recording in zip(subjects(self.data), recordings(self.data), strict=True):
             with about(subject):
                 if is_posterior_mean(recording):
                     warn("posterior", POSTERIOR_NOTICE, SmoothingWarning)
@@ -204,15 +202,19 @@ class Cells:
         ]
         done = iter(_run_jobs(jobs, client))
         parts = [self._join_lags(one, [next(done) for _ in one.at_lags]) for one in self.systems]
-        result = assemble(self._data, parts)
+        result = assemble(self.data, parts)
         if "pair" in result.dims:
             result["pair"] = np.arange(result.sizes["pair"])
         result.attrs = attributes(self._recorded(settings or {}))
         return tidy(result, names)
 
+    @property
+    def n_jobs(self) -> int:
+        return sum(len(system.at_lags) for system in self.systems)
+
     def one_by_one(self) -> Iterator[tuple[dict[Any, Any], PairSet]]:
         """The labels and the pairs of each cell that has any, at the first lag."""
-        grid = grid_of(self._data)
+        grid = grid_of(self.data)
         places = product(*(grid[dim].values for dim in grid.dims))
         for place, system in zip(places, self.systems, strict=True):
             labels, pairs = dict(zip(grid.dims, place, strict=True)), system.at_lags[0]
@@ -240,7 +242,7 @@ class Cells:
         return result
 
     def _recorded(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        each = recordings(self._data)
+        each = recordings(self.data)
         return {
             "dt": shared([one.dt or 1.0 for one in each]),
             **self._automatic,

@@ -19,19 +19,20 @@ from .compare_answers import compare_answers
 from .differences import across_seeds, differences, finding
 from .geometry import geometry
 from .intervals import OBSERVABLES
+from .latent import Latent
 from .results import along, refuse_clashes, shared, tidy
 from .robustness import ORDERED, run_variants
+from .table import kind_of, resolved
 from ..core.checks import as_list, check_choice, check_positive, entry_point
 from ..core.errors import DataWarning, InputError, about, collect_warnings, relay, warn
 from ..core.words import listed
-from ..data.recording import Trajectories, grid_of, stack
+from ..data.recording import Trajectories, grid_of, recordings, stack
 from ..data.trajectories import trajectories
-from ..estimators.latent import MUCH_NOISE
-from ..estimators.protocol import warn_unread
+from ..estimators.protocol import Options, warn_unread
 from ..estimators.schema import LONG_NAMES
-from ..estimators.table import kind_of
+from ..laws.asking import one_fit_each, signals_for
 
-# %% ../../nbs/analysis/compare.ipynb #e717ed0d
+# %% ../../nbs/analysis/compare.ipynb #c46abaa9
 _MOST_IN_PAIRS = 4  # beyond this many systems, a sentence for each pair is too long to read
 
 
@@ -52,13 +53,13 @@ def _ranking(cell: xr.Dataset, name: str) -> Iterator[str]:
 
 
 def _findings(cell: xr.Dataset, signal: xr.Dataset) -> Iterator[str]:
-    """The sentences on one cell. Under much noise they are about the `signal`."""
+    """The sentences on one cell. Under noise they are about the `signal`."""
     systems = cell["system"].values.tolist()
     shares = zip(systems, cell["noise_share"].values, strict=True)
-    noisy = [f"{name} ({share:.0%})" for name, share in shares if share > MUCH_NOISE]
+    noisy = [f"{name} ({share:.0%})" for name, share in shares if share > 0]
     if noisy:
         yield (
-            f"Much of the observed motion is measurement noise in {', '.join(noisy)}, "
+            f"Some of the observed motion is measurement noise in {', '.join(noisy)}, "
             "so these findings are about the signals, each on its own scale."
         )
     judged = signal if noisy else cell
@@ -117,7 +118,7 @@ def named_systems(data: Any, dt: float | None, caller: str) -> dict[str, Traject
         raise InputError("Apart from 'seed', the systems must have the same extra dimensions.")
     return systems
 
-# %% ../../nbs/analysis/compare.ipynb #a5048be3
+# %% ../../nbs/analysis/compare.ipynb #6bfe1ee1
 _NAMES = {
     f"{name}_difference": f"{LONG_NAMES[name]}: system minus system_" for name in OBSERVABLES
 } | {
@@ -128,11 +129,27 @@ _NAMES = {
 }
 
 
+_BY_THE_DATA = {"estimator": "auto", "bandwidth": None, "epsilon": None, "approximate": "auto"}
+
+
+def _any_noisy(systems: dict[str, Trajectories], options: Options, client: Any) -> bool:
+    """This fits the laws that are needed, all at once, so that a `client` can share them out."""
+    each = [(name, one) for name, system in systems.items() for one in recordings(system)]
+    names = [f"System {name!r}" for name, _ in each]
+    return any(
+        signal.noise for signal in signals_for(names, [one for _, one in each], options, client)
+    )
+
+
 def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Dataset:
     results = {}
     for name, system in systems.items():
         with about(f"System {name!r}"):
             results[name] = geometry(system, **options)
+    if any("noise_share" in result for result in results.values()):  # the clean ones have none
+        for result in results.values():
+            share = result.get("noise_share", np.nan * result["transport"])
+            result["noise_share"] = share.where(result["estimator"].isin([Latent.name]), 0)
     parts = [
         across_seeds(result, OBSERVABLES, options["confidence"]) for result in results.values()
     ]
@@ -158,20 +175,21 @@ def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Data
     with np.errstate(invalid="ignore"):
         return table.assign(differences(table, OBSERVABLES).data_vars)
 
-# %% ../../nbs/analysis/compare.ipynb #b8f7853d
+# %% ../../nbs/analysis/compare.ipynb #4a536efc
 @entry_point
+@one_fit_each()
 def compare(
     data: Any,
     *,
     of: str | None = None,
     lag: int | Sequence[int] = 1,
     dt: float | None = None,
-    estimator: str = "crossfit",
+    estimator: str = "auto",
     bandwidth: float | Sequence[float] | None = None,
     epsilon: float | None = None,
     k: int = 16,
-    noise: Any = "independent",
-    learner: Any = "ridge",
+    noise: Any = "auto",
+    learner: Any = "neural",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -191,12 +209,12 @@ def compare(
 
     `data` is a dictionary of systems, of any widths. Each is one run, a dictionary of seeds, or
     data with a dimension `seed`; seeds are pooled. Data with one other extra dimension, such as
-    `epoch`, are compared along it. The options are those of `geometry`, except that the default
-    estimator is `"crossfit"`. `robustness=False` skips the variants, which take most of the time.
+    `epoch`, are compared along it. The options are those of `geometry`, and each system gets
+    what it would get alone. `robustness=False` skips the variants, which take most of the time.
 
     `of="budget"` compares the results of `explain`, with its `inputs`, `input_delay` and `history`.
-    With the default `noise`, noise is taken out if all allow it and any has much. `of="timescales"`
-    compares the timescale and the strongest rhythm. Both give values and `<name>_difference`.
+    `of="timescales"` compares the timescale and the strongest rhythm. Both give values and
+    `<name>_difference`.
 
     Returns
     -------
@@ -204,7 +222,7 @@ def compare(
         The scalars of `geometry` with their limits on `system`; `<name>_difference` with its limits
         on `(system, system_)`; `variant_value` and `ordering_holds` on `(quantity, variant)`;
         `noise_share`, `signal_transport` and `signal_fraction` as in `audit`; and the text
-        `verdict`, which compares the signals if much of any system's motion is noise. It has a
+        `verdict`, which compares the signals if any system is noisy. It has a
         sentence on each pair of up to four systems, and ranks more.
     """
     options = {
@@ -226,6 +244,8 @@ def compare(
         "random_state": random_state,
         "confidence": check_positive("confidence", confidence),
     }
+    smoothing = Options(bandwidth=bandwidth, epsilon=epsilon, approximate=approximate)
+    options["estimator"] = estimator = resolved(estimator, smoothing)
     if isinstance(lag, str):
         raise InputError(f"Systems are compared at the same lag, so give a number, not {lag!r}.")
     systems = named_systems(data, dt, "compare")
@@ -239,20 +259,26 @@ def compare(
         warn_unread(name, f"of={of!r}")
     if of is not None:
         return compare_answers(systems, of, options | driving, _on_pooling(systems))
+    noise_options = Options(noise=noise, groups=groups, device=device, random_state=random_state)
+    noisy = _any_noisy(systems, noise_options, client)
     with collect_warnings(discard=True) as doubts:
-        table = _table(systems, options)
+        table = signal = _table(systems, options)
     # The verdict reads the noise, and the variants read the options of other estimators.
     for name in ["noise", *(kind_of("dense").reads if robustness else [])]:
         doubts.pop(f"unread {name}", None)
     relay(doubts)
-    signal = table
-    if not kind_of(estimator).denoises:
+    if noisy and "noise_share" not in table:
         with collect_warnings(discard=True):
-            signal = _table(systems, options | {"estimator": "latent"})
-        table["noise_share"] = signal["noise_share"].variable
-        table["signal_fraction_floor"] = signal["fraction_floor"].variable
-        for name, end in product(["transport", "fraction"], ["", "_low", "_high"]):
-            table[f"signal_{name}{end}"] = signal[name + end].variable
+            signal = _table(systems, options | _BY_THE_DATA)
+    ends, zero = ["", "_low", "_high"], xr.zeros_like(table["pair_transport"])
+    if "noise_share" not in signal:
+        signal = signal.assign(noise_share=zero)
+    for name in ["noise_share", "fraction_floor", *map("".join, product(ORDERED[:2], ends))]:
+        values = signal[name].reset_coords(drop=True).broadcast_like(zero)
+        if name == "noise_share":
+            table[name] = values
+        else:
+            table[f"signal_{name}"] = values.where(noisy or kind_of(estimator).denoises)
     if robustness and len(systems) > 1:
         table = table.assign(run_variants(systems, options, table).data_vars)
     return tidy(table.assign(verdict=_verdicts(table, signal, _on_pooling(systems))), _NAMES)

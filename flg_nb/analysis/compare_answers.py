@@ -6,6 +6,7 @@
 __all__ = ['compare_answers']
 
 # %% ../../nbs/analysis/compare_answers.ipynb #715c4f7a
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,58 +18,43 @@ import xarray as xr
 
 from .differences import across_seeds, differences, finding
 from .explain import explain
-from .geometry import geometry
-from .results import along, attributes, tidy
+from .results import along, attributes, shared, tidy
 from .timescales import timescales
 from ..core.errors import DataWarning, about, collect_warnings, warn
 from ..data.arrays import Store
 from ..data.recording import Recording, Trajectories, from_model, map_recordings, recordings
 from ..data.timing import keep_rows
 from ..data.trajectories import trajectories
-from ..estimators.latent import MUCH_NOISE
 
-# %% ../../nbs/analysis/compare_answers.ipynb #22dfd3c1
-def _cut_down(one: Recording, n_states: int, n_units: int | None, seed: int) -> Recording:
+# %% ../../nbs/analysis/compare_answers.ipynb #9c842374
+def _cut_down(one: Recording, n_states: int, n_units: int, seed: int) -> Recording:
     rng = np.random.default_rng(seed)
     turn = rng.permutation(len(one.trial_names))[one.trial]
     one = keep_rows(replace(one, branches={}), np.sort(np.argsort(turn, kind="stable")[:n_states]))
-    if n_units is None or from_model(one):
+    if from_model(one):
         return one
     kept = np.sort(rng.permutation(len(one.units))[:n_units])
     return replace(one, states=Store(one.states.read()[:, kept]), units=one.units[kept])
 
 
-def _matched(systems: dict[str, Trajectories], units_too: bool) -> list[dict[str, Trajectories]]:
+def _matched(systems: dict[str, Trajectories]) -> list[dict[str, Trajectories]]:
     """Three draws of systems of one size; none if their sizes are within a tenth already."""
     every = [one for system in systems.values() for one in recordings(system)]
     n_states, n_units = np.transpose([(one.states.n_rows, len(one.units)) for one in every])
-    if n_states.min() > 0.9 * n_states.max() and not (
-        units_too and n_units.min() < 0.9 * n_units.max()
-    ):
+    if n_states.min() > 0.9 * n_states.max() and n_units.min() > 0.9 * n_units.max():
         return []
-    cut = partial(_cut_down, n_states=n_states.min(), n_units=n_units.min() if units_too else None)
+    cut = partial(_cut_down, n_states=n_states.min(), n_units=n_units.min())
     return [
         {name: map_recordings(system, partial(cut, seed=seed)) for name, system in systems.items()}
         for seed in range(3)
     ]
 
-# %% ../../nbs/analysis/compare_answers.ipynb #ce6969a9
+# %% ../../nbs/analysis/compare_answers.ipynb #d6c1f61d
 _VALUES = {"budget": ["share", "signal_share"], "timescales": ["timescale", "frequency"]}
 _SHARED = ["by", "groups", "confidence", "random_state"]
-_EXPLAINING = ["lag", "input_delay", "history", "learner"]
+_EXPLAINING = ["lag", "input_delay", "history", "learner", "noise"]
 _EXPLAINING += ["normalize", "metric", "weights", "device", "client"]
 _Measure = Callable[[Trajectories], xr.Dataset]
-
-
-@collect_warnings(discard=True)
-def _are_noisy(systems: list[Trajectories]) -> bool:
-    """Whether the noise of every system can be measured, and some system has much."""
-    if any(from_model(one) for system in systems for one in recordings(system)):
-        return False
-    each = [
-        geometry(system, estimator="latent")["noise_share"].values.ravel() for system in systems
-    ]
-    return bool(np.concatenate(each).max() > MUCH_NOISE)  # false if any is NaN
 
 
 def _budget(system: Trajectories, **options: Any) -> xr.Dataset:
@@ -85,14 +71,18 @@ def _speed(system: Trajectories, **options: Any) -> xr.Dataset:
 
 def _table(
     systems: dict[str, Trajectories], measure: _Measure, of: str, level: float
-) -> xr.Dataset:
-    parts = []
+) -> tuple[xr.Dataset, dict[str, Any]]:
+    """The table, and the noise that was found if it was looked for."""
+    parts, found = [], []
     for name, system in systems.items():
         with about(f"System {name!r}"):
-            parts.append(across_seeds(measure(system), _VALUES[of], level))
+            result = measure(system)
+        parts.append(across_seeds(result, _VALUES[of], level))
+        found.append(json.loads(result.attrs["settings"]).get("noise"))
     table = along(parts, "system", list(systems))
     with np.errstate(invalid="ignore"):
-        return table.assign(differences(table, _VALUES[of]).data_vars)
+        table = table.assign(differences(table, _VALUES[of]).data_vars)
+    return table, {"noise": shared(found)} if of == "budget" else {}
 
 
 def _findings(cell: xr.Dataset, of: str) -> list[str]:
@@ -106,12 +96,12 @@ def _findings(cell: xr.Dataset, of: str) -> list[str]:
             lines += [finding(one, name, *pair).replace(name, source, 1) for pair in pairs]
     return lines
 
-# %% ../../nbs/analysis/compare_answers.ipynb #b7a872ee
+# %% ../../nbs/analysis/compare_answers.ipynb #d27a06f1
 def compare_answers(
     systems: dict[str, Trajectories], of: str, options: dict[str, Any], notes: list[str]
 ) -> xr.Dataset:
     """`options` are those of `compare`, and `notes` end the verdict."""
-    read, noise = {name: options[name] for name in _SHARED}, options["noise"]
+    read = {name: options[name] for name in _SHARED}
     if of == "budget":
         if options["inputs"] is not None:
             inputs = options["inputs"]
@@ -120,24 +110,18 @@ def compare_answers(
                 {str(k): v for k, v in inputs.items()} if apart else dict.fromkeys(systems, inputs)
             )
             systems = {name: trajectories(one, inputs=own[name]) for name, one in systems.items()}
-        if isinstance(noise, str) and noise == "independent":
-            noise = noise if _are_noisy(list(systems.values())) else None
-        taken = "No measurement noise was" if noise is None else "Measurement noise was"
-        notes = [f"{taken} taken out of these shares.", *notes]
-        read |= {name: options[name] for name in _EXPLAINING} | {"noise": noise}
-        if noise is not None and read["learner"] == "ridge":
-            del read["learner"]  # the default, which is not read under noise
+        read |= {name: options[name] for name in _EXPLAINING}
     measure = partial(_budget if of == "budget" else _speed, **read)
-    table = _table(systems, measure, of, options["confidence"])
+    table, settings = _table(systems, measure, of, options["confidence"])
     if np.ptp(table["tau"].values, axis=0).any() if "system" in table["tau"].dims else False:
         warn(
             "tau",
             "τ differs between the systems, so their shares are not like for like.",
             DataWarning,
         )
-    draws = _matched(systems, units_too=of == "timescales" or isinstance(noise, str))
+    draws = _matched(systems) if of == "timescales" else []
     with collect_warnings(discard=True):
-        again = [_table(draw, measure, of, options["confidence"]) for draw in draws]
+        again = [_table(draw, measure, of, options["confidence"])[0] for draw in draws]
     for name in [f"{name}_difference" for name in _VALUES[of]] if again else []:
         for end, outermost in ((f"{name}_low", np.fmin), (f"{name}_high", np.fmax)):
             ends: list[Any] = [one[end] for one in (table, *again)]
@@ -150,7 +134,9 @@ def compare_answers(
     texts = ["\n".join(_findings(table.isel(at), of) + notes) for at in places]
     table["verdict"] = like.copy(data=np.reshape(texts, like.shape))
     table = table.drop_vars("tau") if of == "timescales" else table
-    table.attrs = attributes({"of": of, **{k: v for k, v in read.items() if k != "client"}})
+    table.attrs = attributes(
+        {"of": of, **{k: v for k, v in read.items() if k != "client"}, **settings}
+    )
     names = {f"{name}_difference": f"{name}: system minus system_" for name in _VALUES[of]}
     return tidy(
         table,

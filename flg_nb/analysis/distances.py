@@ -7,6 +7,7 @@ __all__ = ['distances']
 
 # %% ../../nbs/analysis/distances.ipynb #57ddcd05
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -20,9 +21,20 @@ from .results import along, attributes, refuse_clashes, tidy
 from ..core.checks import as_list, check_count, entry_point
 from ..core.errors import DataWarning, InputError, SupportWarning, about, warn
 from ..core.types import Array
+from ..data.arrays import Store
 from ..data.labels import factorize
 from ..data.pairs import match_rows, pair_rows
-from ..data.recording import Recording, Trajectories, assemble, grid_of, recordings, stack
+from flg_nb.data.recording import (
+    Recording,
+    Trajectories,
+    assemble,
+    from_recordings,
+    grid_of,
+    recordings,
+    stack,
+)
+from ..estimators.protocol import Options
+from ..laws.asking import signals_of
 
 # %% ../../nbs/analysis/distances.ipynb #b223d445
 class _Part(NamedTuple):
@@ -165,7 +177,7 @@ def _one_cell(
     result = _matrix_and_map(list(fingerprints), list(fingerprints.values()))
     return result.assign(self_distance=("system", own)).reindex(system=names, system_=names)
 
-# %% ../../nbs/analysis/distances.ipynb #2c1d5731
+# %% ../../nbs/analysis/distances.ipynb #4465f362
 def _whole_parts(grid: xr.DataArray, lags: list[int]) -> list[list[_Part]]:
     """All the states of each system, for each cell of the extra dimensions."""
     cells = []
@@ -180,18 +192,27 @@ def _whole_parts(grid: xr.DataArray, lags: list[int]) -> list[list[_Part]]:
     return cells
 
 
-def _warn_of_steps(systems: list[Recording]) -> None:
+def _check_steps(systems: list[Recording]) -> None:
     steps = [recording.dt or 1.0 for recording in systems]
-    if np.ptp(steps) > 1e-6 * max(steps):
-        message = (
+    if np.ptp(steps) > 1e-3 * max(steps):
+        raise InputError(
             f"dt runs from {min(steps):g} to {max(steps):g}, but distances compare step with step, "
-            "so equal motion can look different. Bin the systems alike with prepare."
+            "so equal motion would look different. Bin the systems alike with prepare."
         )
-        warn("steps", message, DataWarning)
 
-# %% ../../nbs/analysis/distances.ipynb #1c8ab82b
+
+def _without_noise(data: Trajectories, options: Options, client: Any) -> Trajectories:
+    """Each noisy system becomes a draw of the hidden state of its law."""
+    clean = []
+    for one, signal in zip(recordings(data), signals_of(data, options, client), strict=True):
+        if signal.law is not None and signal.law.rank:
+            one = replace(one, states=Store(signal.law.visited), units=signal.law.coordinates)
+        clean.append(one)
+    return from_recordings(clean, grid_of(data))
+
+# %% ../../nbs/analysis/distances.ipynb #1f4f02c8
 def _of_laws(laws: dict[str, Any], lags: list[int]) -> xr.Dataset:
-    _warn_of_steps([law.recording for law in laws.values()])
+    _check_steps([law.recording for law in laws.values()])
     wholes, own = {}, []
     for name, law in laws.items():
         with about(f"System {name!r}"):
@@ -210,7 +231,7 @@ def _of_laws(laws: dict[str, Any], lags: list[int]) -> xr.Dataset:
     result.attrs = attributes({"lag": lags, "of": "laws"})
     return tidy(result, _NAMES | {"n_dimensions": "modes that were compared"})
 
-# %% ../../nbs/analysis/distances.ipynb #9cfe2047
+# %% ../../nbs/analysis/distances.ipynb #06524bb2
 @entry_point
 def distances(
     systems: Any,
@@ -220,6 +241,8 @@ def distances(
     by: str | Sequence[str] | None = None,
     groups: str | None = None,
     random_state: int = 0,
+    noise: Any = "auto",
+    client: Any = None,
 ) -> xr.Dataset:
     """How unlike each two systems move, whatever their units, widths and trials.
 
@@ -228,7 +251,9 @@ def distances(
     distance; by default they are 1, 2, 4, 8 and 16, as far as the trials allow. `by` compares the
     states of each label apart. `groups` names a label whose trials stay in the same half, and
     `random_state` draws the halves. Every direction of the states that carries over counts alike,
-    so reduce noise-free networks of different widths with `prepare(components=...)` first.
+    so reduce noise-free networks of different widths with `prepare(components=...)` first. Noisy
+    systems are compared by the hidden states of their laws; `noise` and `client` are as in
+    `dynamics`.
 
     Returns
     -------
@@ -237,7 +262,7 @@ def distances(
         `n_dimensions`, which carry over to the next step; and a two-dimensional `embedding` on
         `(system, axis)`, with the `embedding_share` of the squared distances that it keeps.
     """
-    check_count("random_state", random_state, 0)
+    options = Options(noise=noise, groups=groups, random_state=random_state)
     lags = [] if lag is None else [check_count("lag", one) for one in as_list("lag", lag)[0]]
     labels = [] if by is None else as_list("by", by)[0]
     if laws := named_laws(systems):
@@ -247,7 +272,9 @@ def distances(
     stacked = _on_one_grid(systems, dt)
     extra = grid_of(stacked).isel(system=0, drop=True)
     refuse_clashes({*labels, *extra.dims}, {"system", "system_", "axis", *_NAMES})
-    _warn_of_steps(recordings(stacked))
+    _check_steps(recordings(stacked))
+    _whole_parts(grid_of(stacked), lags or [1])  # refuses a wrong lag before any law is fitted
+    stacked = _without_noise(stacked, options, client)
     split = [_cells(parts, labels) for parts in _whole_parts(grid_of(stacked), lags or [1])]
     lags = lags or _default_lags([part for _, cells in split for cell in cells for part in cell])
     results = []

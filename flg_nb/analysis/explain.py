@@ -8,6 +8,7 @@ __all__ = ['explain']
 # %% ../../nbs/analysis/explain.ipynb #ec4e273e
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,27 +17,28 @@ import xarray as xr
 from .budget_verdict import budget_verdict
 from .cells import Cells
 from .input_checks import Timing, input_shares
-from .intervals import check_confidence, t_quantile
+from .intervals import check_confidence
 from .jackknife import Jackknife
+from .results import shared
 from .verdict import components_notice, filter_notice
 from ..core.checks import check_count, entry_point
-from ..core.errors import InputError, SupportWarning, about, collect_warnings, warn
+from ..core.errors import InputError, SupportWarning, about, warn
 from ..core.types import Array
 from ..data.input_kinds import doubt_codes
 from ..data.inputs import delay_of
 from ..data.pairs import PairSet
-from ..data.recording import Recording, from_model
+from ..data.recording import Recording, from_recordings, grid_of
 from ..data.trajectories import trajectories
 from ..estimators.budget import SOURCES, Errors, Finding, Model
-from ..estimators.budget_models import HeldOut, ThroughNoise
-from ..estimators.context import check_context, with_context
-from ..estimators.input_timing import can_be_timed, check_delay
-from ..estimators.latent import Latent
-from ..estimators.protocol import Options, warn_unread
+from ..estimators.context import Context, check_context, with_context
+from ..estimators.held_out_budget import HeldOut
+from ..estimators.protocol import Options
 from ..estimators.schema import pair_moments
+from ..laws.asking import Signal, noise_found, signals_of, under_law
 from ..laws.dynamics import Dynamics, laws_of, noise_of_laws, recorded
+from ..laws.input_timing import can_be_timed, check_delay
 
-# %% ../../nbs/analysis/explain.ipynb #191e75c0
+# %% ../../nbs/analysis/explain.ipynb #d8da53cc
 @entry_point
 def explain(
     data: Any,
@@ -44,7 +46,7 @@ def explain(
     inputs: Any = None,
     input_delay: int | str = 0,
     history: int = 0,
-    noise: Any = None,
+    noise: Any = "auto",
     learner: Any = "neural",
     confidence: float | None = 0.95,
     lag: int | str | Sequence[int] = 1,
@@ -65,8 +67,8 @@ def explain(
     Parameters
     ----------
     data
-        States, or a law from `dynamics`. A fitted law gives the budget of nonlinear dynamics under
-        noise, and a network's own gives its exact budget.
+        States, or a law from `dynamics`. Clean states get a held-out regression, and noisy ones
+        get the law that `dynamics` would fit. A network's own law gives its exact budget.
     inputs
         As in `trajectories`: the input at step t is the one that led to state t. By default those
         that the data carry; `[]` uses none. Name angles and codes in `trajectories` first.
@@ -76,14 +78,13 @@ def explain(
         How many states before the source to add, with the inputs read since. If they help, the
         state is not a whole state.
     noise
-        `"independent"`, `"poisson"` or known variances, to take measurement noise out first. The
-        other shares then come from a linear model of the signal, and `learner` is not used.
+        As in `dynamics`. `None` takes the states as clean.
     lag
         For noisy data use `"auto"`, which is half the timescale. At a lag of one short bin nearly
         all the motion is noise, and the answer depends on the bin.
     learner
-        `"neural"` keeps to the ridge unless a trial network does better. It takes from seconds to
-        about a minute for 5,000 pairs. `"ridge"` is quicker, and can miss nonlinear dynamics.
+        For clean states. The default keeps to a ridge regression unless a trial network does
+        better, and takes from seconds to about a minute for 5,000 pairs.
 
     Returns
     -------
@@ -96,57 +97,56 @@ def explain(
         `share_by_delay`.
     """
     options = Options(
-        noise="independent" if noise is None else noise,
-        learner=learner,
-        groups=groups,
-        device=device,
-        random_state=random_state,
+        noise=noise, learner=learner, groups=groups, device=device, random_state=random_state
     )
-    options = options if noise is None else replace(options, learner="ridge")
-    options, client = options.sharing(client)
     check_confidence(confidence)
-    history = check_count("history", history, 0)
-    laws = laws_of(data) if isinstance(data, Dynamics) else []
-    delay = check_delay(input_delay)
-    if laws and (inputs is not None or history or delay or dt is not None):
-        raise InputError("A law has its own inputs, delay and dt, and no history. Leave those out.")
-    data = recorded(data) if laws else trajectories(data, dt=dt, inputs=inputs)
-    cells = Cells(data, lag=lag, normalize=normalize, metric=metric, weights=weights, by=by)
-    computes = []
-    for index, system in enumerate(cells.systems):
-        recording = system.recording
+    history, delay = check_count("history", history, 0), check_delay(input_delay)
+    given = laws_of(data) if isinstance(data, Dynamics) else []
+    if given and (inputs is not None or delay or dt is not None or (history and given[0].exact)):
+        raise InputError("A law has its own inputs, delay and dt, and a network's has no history.")
+    data = recorded(data) if given else trajectories(data, dt=dt, inputs=inputs)
+    cut = partial(Cells, lag=lag, normalize=normalize, metric=metric, weights=weights, by=by)
+    cells = cut(data)
+    for system in [] if given and given[0].exact else cells.systems:
         with about(system.subject):
-            _check_reach(recording, history, delay)
-            if recording.inputs and recording.inputs_given and not laws:
-                doubt_codes(recording.inputs)
-            if not laws or not laws[index].exact:
-                check_context(system.at_lags, history, squared=noise is not None)
-            if laws:
-                model = _under(laws[index], confidence, random_state)
-            else:
-                model = _model_of(recording, options, normalize, denoise=noise is not None)
-        jackknife = Jackknife(recording, normalize, options, confidence)
-        notices = [] if laws else filter_notice(recording) + components_notice(recording)
-        checked = not laws and recording.inputs is not None
-        checked &= recording.inputs_given or delay == "auto"
-        computes.append(_Budget(model, history, delay, checked, jackknife, notices))
-    given = {"noise": noise is not None, "learner": learner != "neural", "device": device}
-    for name in given:
-        if given[name] and name not in model.reads:
-            warn_unread(name, f"a {model.name}")
+            _check_reach(system.recording, history, delay)
+            check_context(system.at_lags, history)
+            if system.recording.inputs and system.recording.inputs_given and not given:
+                doubt_codes(system.recording.inputs)
+
+    signals = [Signal(noise_of_laws([law]), law) for law in given]
+    signals = signals or signals_of(data, options, client, delay=delay)
+    if delay:  # a law has shifted its inputs already
+        each = zip(signals, cells.systems, strict=True)
+        shifted = [
+            system.recording if one.law is None else one.law.recording for one, system in each
+        ]
+        cells = cut(from_recordings(shifted, grid_of(data)))
+    options, client = options.sharing(client, cells.n_jobs)
+    computes = [
+        _Budget.of(
+            signal, Jackknife(system.recording, normalize, options, confidence), history, delay
+        )
+        for system, signal in zip(cells.systems, signals, strict=True)
+    ]
+    models = {one.model.name: one.model for one in computes}
+    # Data that are given have had their noise and their device read by `signals_of`.
+    unread = options if given else replace(options, noise=None, device=None)
+    unread.warn_if_unread(list(models.values()))
+
+    reads_learner = any("learner" in model.reads for model in models.values())
     settings = {
         "history_steps": history,
         "input_delay": delay,
-        "noise": noise,
-        "learner": options.learner_name if "learner" in model.reads else None,
-        "model": model.name,
+        "noise": noise_found(signals, None if given else noise),
+        "learner": options.learner_name if reads_learner else None,
+        "model": shared([one.model.name for one in computes]),
         "groups": groups,
         "confidence": confidence,
         "random_state": random_state,
     }
-    if laws:
-        about_law = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
-        settings |= {"noise": noise_of_laws(laws), "law": about_law}
+    if laws := [one.law for one in signals if one.law is not None]:
+        settings["law"] = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
     return cells.run(computes, client=client, settings=settings, names=_NAMES)
 
 # %% ../../nbs/analysis/explain.ipynb #9d2af300
@@ -176,47 +176,37 @@ def _check_reach(recording: Recording, history: int, delay: int | str) -> None:
     if isinstance(delay, int) and delay > recording.n_steps - 2:
         raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
 
-# %% ../../nbs/analysis/explain.ipynb #55dca7c9
-def _model_of(recording: Recording, options: Options, normalize: Any, denoise: bool) -> Model:
-    if denoise:
-        return ThroughNoise(Latent(options).for_system(recording, normalize))
-    if from_model(recording):
-        return HeldOut(options, latent=None)
-    with collect_warnings(discard=True):
-        return HeldOut(options, Latent(options).for_system(recording, normalize))
+# %% ../../nbs/analysis/explain.ipynb #f13f1407
+@dataclass(frozen=True)
+class _NoModel(Model):
+    reason: str
 
+    name = "no model"
 
-def _under(law: Any, confidence: float | None, random_state: int) -> Model:
-    from flg_nb.laws.budget import UnderLaw  # these import torch
-    from flg_nb.laws.network_budget import UnderNetwork
-
-    if law.exact:
-        return UnderNetwork(law, random_state)
-    return UnderLaw(law, intervals=confidence is not None, random_state=random_state)
+    def find(self, pairs: PairSet, context: Context) -> str:
+        warn("latent", self.reason, SupportWarning)
+        return self.reason
 
 
 def _limits(pairs: PairSet, finding: Finding, jackknife: Jackknife) -> dict[str, Array]:
     """The lower and upper limit of every share; none if the pairs lie in one part."""
-    parts = zip(jackknife.masks(pairs), jackknife.others(), strict=False)
-    without = [finding.without(kept, rows).shares() for kept, rows in parts]
-    centre = (finding.readings or [finding.errors])[0].shares()
-    reached = [errors.possible().shares() for errors in (finding.errors, *finding.readings)]
+    if not (masks := jackknife.masks(pairs)):
+        return {}
+    replicates = jackknife.replicates(
+        pairs,
+        finding.errors.shares(),
+        [finding.without(kept).shares() for kept in masks],
+        readings=[errors.possible().shares() for errors in finding.readings],
+        refits=[errors.shares() for errors in finding.refits],
+    )
     limits = {}
-    for name, values in centre.items() if without else ():
-        others = np.array([np.ravel(shares[name]) for shares in without]).T
-        margins = [
-            jackknife.margin(pairs, *two) for two in zip(np.ravel(values), others, strict=True)
-        ]
-        margin, each = np.reshape(margins, np.shape(values)), [one[name] for one in reached]
-        if finding.refits:
-            shifts = np.array([errors.shares()[name] - values for errors in finding.refits])
-            t = t_quantile(jackknife.confidence or 0, len(shifts) - 1)
-            margin = np.hypot(margin, t * shifts.std(axis=0, ddof=1)) + abs(shifts.mean(axis=0))
-        limits[f"{name}_low"] = (np.fmin.reduce(each) - margin).clip(0)
-        limits[f"{name}_high"] = (np.fmax.reduce(each) + margin).clip(max=1)
+    for name, value in finding.errors.possible().shares().items():
+        low, high = replicates.reach(name)
+        limits[f"{name}_low"] = np.minimum(low, value).clip(0)
+        limits[f"{name}_high"] = np.maximum(high, value).clip(max=1)
     return limits
 
-# %% ../../nbs/analysis/explain.ipynb #e64c5a09
+# %% ../../nbs/analysis/explain.ipynb #17574b12
 @dataclass(frozen=True)
 class _Budget:
     """The budget of one system's cells."""
@@ -227,6 +217,24 @@ class _Budget:
     checks_inputs: bool
     jackknife: Jackknife
     notices: list[str]
+
+    @classmethod
+    def of(cls, signal: Signal, jackknife: Jackknife, history: int, delay: int | str) -> "_Budget":
+        recording, options, law = jackknife.recording, jackknife.options, signal.law
+        checked = recording.inputs is not None and (recording.inputs_given or delay == "auto")
+        notices = components_notice(recording)
+        if law is None:
+            model: Model = _NoModel(signal.reason) if signal.reason else HeldOut(options)
+            return cls(
+                model, history, delay, checked, jackknife, filter_notice(recording) + notices
+            )
+        intervals = jackknife.confidence is not None
+        model = under_law(law, jackknife.normalize, intervals, options.random_state, history)
+        if delay == "auto":
+            notices.append(
+                f"The training data chose an input delay of {delay_of(recording)} steps."
+            )
+        return cls(model, history, 0, checked and not law.exact, jackknife, notices)
 
     def _values(self, pairs: PairSet, finding: Finding | str) -> dict[str, Any]:
         unknown = Errors(*np.full(6, np.nan)).shares()
@@ -246,7 +254,7 @@ class _Budget:
     def __call__(self, every: PairSet) -> xr.Dataset:
         timing, options = None, self.jackknife.options
         if self.checks_inputs and can_be_timed(every):
-            timing = Timing.of(self.model, every, self.delay, options.groups, options.random_state)
+            timing = Timing.of(every, self.delay, options, noisy=self.model.denoises)
         delay = timing.delay if timing else 0 if isinstance(self.delay, str) else self.delay
         pairs, context = with_context(every, self.history, timing.of_pairs if timing else delay)
         finding: Finding | str = "The pairs are too few to tell."
@@ -267,7 +275,7 @@ class _Budget:
         if isinstance(finding, str):
             return result.assign(verdict=finding)
         if self.checks_inputs and finding.measured:
-            checks = input_shares(self.model, pairs, context, self.jackknife, options.random_state)
+            checks = input_shares(finding, pairs, context, self.jackknife)
             result = result.assign(checks * (1 - float(result["share"].sel(source="noise"))))
         if timing is not None:
             result["share_by_delay"] = timing.curve

@@ -15,28 +15,29 @@ import xarray as xr
 from .cells import Cells
 from .intervals import check_confidence
 from .jackknife import Jackknife
+from .latent import Latent
 from .results import along
+from .table import candidates, first_for, kind_of, resolved
 from ..core.checks import entry_point
-from ..core.errors import about
 from ..data.pairs import PairSet
 from ..data.span import in_span
 from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Moments, Wanted, observables, pair_moments
-from ..estimators.table import make_estimator
+from ..laws.asking import Signal, noise_found, signals_of
 
-# %% ../../nbs/analysis/geometry.ipynb #c8dfe250
+# %% ../../nbs/analysis/geometry.ipynb #908986d8
 @entry_point
 def geometry(
     data: Any,
     *,
     lag: int | str | Sequence[int] = 1,
     dt: float | None = None,
-    estimator: str = "dense",
+    estimator: str = "auto",
     bandwidth: float | Sequence[float] | None = None,
     epsilon: float | None = None,
     k: int = 16,
-    noise: Any = "independent",
-    learner: Any = "ridge",
+    noise: Any = "auto",
+    learner: Any = "neural",
     normalize: Any = "rms",
     metric: Any = None,
     weights: Any = None,
@@ -52,8 +53,8 @@ def geometry(
 ) -> xr.Dataset:
     """How far the states move over a lag, how much of that is predictable, and how they circulate.
 
-    The defaults are the paper's. Its smoothed total can far exceed the real motion, so read
-    `transport` beside `pair_transport`, or use `audit`.
+    These are the paper's quantities. By default each system gets the estimator that suits it, and
+    the result's `estimator` says which. The paper's own smoother is `estimator="dense"`.
 
     Parameters
     ----------
@@ -66,20 +67,22 @@ def geometry(
     dt
         Time between steps; by default from the data, else 1.
     estimator
-        `"dense"` or `"knn"` (the paper's), `"crossfit"`, `"latent"` (the signal without its
-        measurement noise), `"exact"` (needs `branch`), or `"pairs"` (totals and circulation only).
+        `"auto"` is `"exact"` for states from `branch`, `"latent"` for noisy ones (the signal
+        without its measurement noise), and else `"crossfit"`. `"dense"` and `"knn"` are the
+        paper's, whose smoothed total can far exceed the real motion. `"pairs"` gives totals and
+        circulation only.
     bandwidth, epsilon
         ε as a multiple of the median heuristic (a list becomes a dimension), or ε itself in
-        normalised coordinates. Not both.
+        normalised coordinates. Not both. Either asks for `"dense"`, as `approximate` does.
     k
         Neighbours for `"knn"`, the source itself included.
     noise
-        For `"latent"`: `"independent"` (fitted from many lags), `"poisson"` (the same for counts,
-        which also works for very few units), or the known variances, one for all units or one for
-        each, in the data's own units.
+        As in `dynamics`. `None` takes the states as clean. The result's settings record the kind
+        that was found.
     learner
-        For `"crossfit"`: `"ridge"`, `"neural"` (slower, and tighter for nonlinear dynamics), or any
-        object with scikit-learn's `fit` and `predict`, which is copied and never changed.
+        For `"crossfit"`. `"neural"` is a ridge regression that a network joins where that pays, and
+        `"ridge"` is the regression alone. Or any object with scikit-learn's `fit` and `predict`,
+        which is copied and never changed.
     normalize
         `"rms"`, `"whiten"`, `"zscore"`, `None` (centre only), or an earlier result, whose map is
         then used.
@@ -99,10 +102,10 @@ def geometry(
     confidence
         A level such as 0.95, to add `*_low` and `*_high`. This repeats the work ten times.
     device
-        A torch device for the dense kernel sums and the neural learner; by default the CPU.
+        A torch device for the kernel sums, the neural learner and a law; by default the CPU.
     client
-        A `distributed.Client`, on whose workers the systems and lags of a sweep then run; or, with
-        a learner other than the ridge, its folds.
+        A `distributed.Client`, on whose workers the systems and lags of a sweep then run; or the
+        folds of a single one.
     random_state
         Seeds the subsample of the median, the folds and the approximation.
 
@@ -122,22 +125,27 @@ def geometry(
         device=device,
         random_state=random_state,
     )
-    options, client = options.sharing(client)
-    chosen = make_estimator(estimator, options)
-    options.warn_if_unread([chosen])
+    estimator = resolved(estimator, options)
     wanted = Wanted(tensors=bool(tensors), pointwise=bool(pointwise))
     check_confidence(confidence)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
-    computes = []
-    for system in cells.systems:
+    signals, denoises = [Signal(None)] * len(cells.systems), kind_of(estimator).denoises
+    if denoises or estimator == "auto":
+        signals = signals_of(cells.data, options, client, always=denoises)
+        noise = noise_found(signals, noise)
+    options, client = options.sharing(client, cells.n_jobs)
+    computes, readers = [], dict[str, Estimator]()
+    for system, signal in zip(cells.systems, signals, strict=True):
+        latent = Latent(options, signal, normalize, intervals=confidence is not None)
+        each = candidates(estimator, options, latent)
+        readers |= {one.name: one for one in each}
         jackknife = Jackknife(system.recording, normalize, options, confidence)
-        with about(system.subject):
-            fitted = chosen.for_system(system.recording, normalize)
-        computes.append(partial(_geometry, estimator=fitted, wanted=wanted, jackknife=jackknife))
-    settings = options.recorded() | {"confidence": confidence}
+        computes.append(partial(_geometry, estimators=each, wanted=wanted, jackknife=jackknife))
+    options.warn_if_unread(list(readers.values()))
+    settings = options.recorded() | {"noise": noise, "confidence": confidence}
     return cells.run(computes, client=client, settings=settings)
 
-# %% ../../nbs/analysis/geometry.ipynb #b9b086c6
+# %% ../../nbs/analysis/geometry.ipynb #774b1ac4
 def measure(
     pairs: PairSet, estimator: Estimator, wanted: Wanted, jackknife: Jackknife
 ) -> tuple[xr.Dataset, list[Moments]]:
@@ -166,7 +174,8 @@ def with_sources(result: xr.Dataset, pairs: PairSet, wanted: Wanted) -> xr.Datas
 
 
 def _geometry(
-    pairs: PairSet, *, estimator: Estimator, wanted: Wanted, jackknife: Jackknife
+    pairs: PairSet, *, estimators: list[Estimator], wanted: Wanted, jackknife: Jackknife
 ) -> xr.Dataset:
+    estimator = first_for(pairs, estimators)
     result, _ = measure(pairs, estimator, wanted, jackknife)
     return with_sources(result, pairs, wanted).assign_coords(estimator=estimator.name)

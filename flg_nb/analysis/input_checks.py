@@ -6,7 +6,9 @@
 __all__ = ['ON_INPUTS', 'shifted', 'input_shares', 'Timing']
 
 # %% ../../nbs/analysis/input_checks.ipynb #6450b934
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 import xarray as xr
@@ -15,12 +17,22 @@ from .jackknife import Jackknife
 from ..core.types import Array
 from ..core.words import listed
 from ..data.input_kinds import grouped
+from ..data.inputs import delay_of
 from ..data.pairs import PairSet
 from ..data.recording import Inputs
-from ..estimators.budget import Model
-from ..estimators.context import Context, no_context
+from ..estimators.budget import Finding, Leftover
+from ..estimators.context import Context
 from ..estimators.folds import make_folds
-from ..estimators.input_timing import Sketch, best_delays, inputs_predicted, share_by_delay
+from ..estimators.independence import partition
+from flg_nb.estimators.learners.linear import (
+    five_folds,
+    held_out_ridge,
+    leading,
+    standard,
+    with_curves,
+)
+from ..estimators.protocol import Options
+from ..laws.input_timing import Sketch, best_delays, inputs_predicted, share_by_delay
 
 # %% ../../nbs/analysis/input_checks.ipynb #52b7465a
 def shifted(pairs: PairSet, random_state: int) -> Array:
@@ -35,7 +47,7 @@ def shifted(pairs: PairSet, random_state: int) -> Array:
     donor[alone] = (alone + int(0.38 * len(donor))) % len(donor)
     return donor
 
-# %% ../../nbs/analysis/input_checks.ipynb #a5e1b65a
+# %% ../../nbs/analysis/input_checks.ipynb #0b387dae
 def _separate_inputs(inputs: Inputs) -> dict[str, list[str]]:
     groups = grouped(inputs.columns)
     if len(groups) == 1 and not any("=" in name for name in inputs.columns):
@@ -43,46 +55,62 @@ def _separate_inputs(inputs: Inputs) -> dict[str, list[str]]:
     return groups if 1 < len(groups) <= 6 else {}
 
 
-def _without(pairs: PairSet, names: list[str]) -> PairSet:
-    inputs = pairs.recording.inputs
-    assert inputs is not None
-    rest = {name: values for name, values in inputs.columns.items() if name not in names}
-    recording = replace(pairs.recording, inputs=Inputs(rest, inputs.angles - set(names)))
-    return replace(pairs, recording=recording)
+def _columns(inputs: Inputs, names: list[str], rows: Array) -> Array:
+    """What these inputs were at `rows` (pair, step), along their leading axes."""
+    own = Inputs({name: inputs.columns[name] for name in names}, inputs.angles & set(names))
+    return leading(with_curves(own.read(rows).reshape(len(rows), -1), count=0), 32)
 
 
+def _products(first: Array, second: Array) -> Array:
+    return standard((first[:, :, None] * second[:, None]).reshape(len(first), -1))
+
+
+def _left(leftover: Leftover, state: Array, inputs: list[Array], fold: Array) -> Array:
+    """Each row's squared error, given the state and these inputs."""
+    blocks = [state, *(np.hstack([one, with_curves(one[:, -4:], 24)]) for one in inputs)]
+    blocks += [_products(state[:, -4:], one[:, -4:]) for one in inputs]
+    blocks += [_products(one[:, -3:], other[:, -3:]) for one, other in combinations(inputs, 2)]
+    predicted = held_out_ridge(np.hstack(blocks), leftover.residual, fold)
+    return np.sum((leftover.residual - predicted) ** 2, axis=1)
+
+# %% ../../nbs/analysis/input_checks.ipynb #dc96d823
 def input_shares(
-    model: Model, pairs: PairSet, context: Context, jackknife: Jackknife, random_state: int
+    finding: Finding, pairs: PairSet, context: Context, jackknife: Jackknife
 ) -> xr.Dataset:
     """`shifted_share` and `own_share`, with their limits, as shares of the signal's motion."""
-    assert pairs.recording.inputs is not None
-    masks = jackknife.masks(pairs) if jackknife.confidence else []
-    replicates = [(None, None), *zip(masks, jackknife.others() if masks else [], strict=True)]
+    inputs, leftover, options = pairs.recording.inputs, finding.leftover, jackknife.options
+    assert inputs is not None and leftover is not None
+    cut = partition(pairs.recording, pairs.source, options.groups, 5, options.random_state)
+    state, fold = standard(leading(leftover.state, 32)), five_folds(cut.part[leftover.pair])
+    left = partial(_left, leftover, state, fold=fold)
 
-    def left(some: PairSet, rows: Array) -> Array:
-        error = model.error_with(some, no_context(pairs)._replace(inputs=rows))
-        return np.array([error(kept, states) for kept, states in replicates])
-
-    def with_limits(gains: Array) -> Array:
-        margin = jackknife.margin(pairs, gains[0], gains[1:]) if masks else np.nan
-        return np.clip([gains[0], gains[0] - margin, gains[0] + margin], 0, 1)
-
-    nothing, moved = context.inputs[:, :0], context.inputs[shifted(pairs, random_state)]
-    found = {"shifted_share": ((), with_limits(left(pairs, nothing) - left(pairs, moved)))}
+    moved = context.inputs[shifted(pairs, options.random_state)][leftover.pair]
+    gains = {"shifted_share": left([]) - left([_columns(inputs, list(inputs.columns), moved)])}
     result = xr.Dataset()
-    if groups := _separate_inputs(pairs.recording.inputs):
-        with_all = left(pairs, context.inputs)
-        losses = [left(_without(pairs, own), context.inputs) - with_all for own in groups.values()]
-        found["own_share"] = (("input_name",), np.transpose([with_limits(one) for one in losses]))  # type: ignore[assignment]
-        result["input_name"] = list(groups)
-    for name, (dims, values) in found.items():
-        for end, value in zip(
-            ("", "_low", "_high") if jackknife.confidence else [""], values, strict=False
-        ):
-            result[name + end] = (dims, value)
+    if groups := _separate_inputs(inputs):
+        each = [_columns(inputs, own, context.inputs[leftover.pair]) for own in groups.values()]
+        without = [left(each[:index] + each[index + 1 :]) for index in range(len(each))]
+        gains["own_share"], result["input_name"] = without - left(each), list(groups)
+
+    def shares(kept: Array) -> dict[str, Array]:
+        weight = leftover.weight * kept[leftover.pair]
+        return {name: gains[name] @ weight / (leftover.energy @ weight) for name in gains}
+
+    full, masks = shares(np.ones(len(pairs), bool)), []
+    if jackknife.confidence:
+        masks = jackknife.masks(pairs)
+    # These shares are as uncertain as the law's own share of the inputs.
+    whole, *again = (one.shares()["signal_share"][2] for one in (finding.errors, *finding.refits))
+    refits = [{name: full[name] + one - whole for name in full} for one in again]
+    replicates = jackknife.replicates(pairs, full, list(map(shares, masks)), refits=refits)
+    for name, value in full.items():
+        low, high = replicates.reach(name) if masks else (value * np.nan,) * 2
+        ends = {"": value, "_low": low, "_high": high} if jackknife.confidence else {"": value}
+        for end, values in ends.items():
+            result[name + end] = (["input_name"] * np.ndim(value), np.clip(values, 0, 1))
     return result
 
-# %% ../../nbs/analysis/input_checks.ipynb #fb54923a
+# %% ../../nbs/analysis/input_checks.ipynb #75d55ec6
 # A verdict's lines that hold one of these are repeated in the report.
 ON_INPUTS = (
     "As a control",
@@ -102,15 +130,13 @@ class Timing:
     of_pairs: Array | int  # under "auto", each fold has its own
     curve: xr.DataArray
     predicted: tuple[float, float]
+    shift: int  # by which a law has delayed the inputs already
 
     @classmethod
-    def of(
-        cls, model: Model, pairs: PairSet, asked: int | str, groups: str | None, seed: int
-    ) -> "Timing":
-        found = model.separation
-        sketch = Sketch.of(pairs, found if found and found.rank else None)
+    def of(cls, pairs: PairSet, asked: int | str, options: Options, noisy: bool) -> "Timing":
+        sketch, shift = Sketch.of(pairs, noisy), delay_of(pairs.recording)
         if isinstance(asked, str):
-            fold = make_folds(pairs, groups, seed).fold_of_pairs() % 5
+            fold = make_folds(pairs, options.groups, options.random_state).fold_of_pairs() % 5
             shares = share_by_delay(sketch, fold[sketch.chosen])
             by_fold = best_delays(sketch, shares)[1:]
             of_pairs, delay = (
@@ -119,8 +145,10 @@ class Timing:
             )
         else:
             shares, of_pairs, delay = share_by_delay(sketch), asked, asked
-        curve = xr.DataArray(shares[:, 0].clip(0, 1), {"tried_delay": list(sketch.delays)})
-        return cls(delay, of_pairs, curve, inputs_predicted(sketch, delay))
+        curve = xr.DataArray(
+            shares[:, 0].clip(0, 1), {"tried_delay": np.add(list(sketch.delays), shift)}
+        )
+        return cls(delay, of_pairs, curve, inputs_predicted(sketch, delay), shift)
 
     def on_delay(self) -> list[str]:
         lines, others = [], np.setdiff1d(self.of_pairs, [self.delay])
@@ -128,7 +156,7 @@ class Timing:
             doubt = f" They do not agree: some chose {listed(others)}." if len(others) else ""
             lines = [f"The training folds chose an input delay of {self.delay} steps.{doubt}"]
         curve = self.curve.to_series().dropna()
-        used, most = curve.get(self.delay, np.nan), curve.max()
+        used, most = curve.get(self.delay + self.shift, np.nan), curve.max()
         if not most >= max(1.25 * used, used + 0.02):
             return lines
         best, found = int(curve.idxmax()), f"a quick fit finds {most:.0%} there, for {used:.0%}"

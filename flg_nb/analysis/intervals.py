@@ -6,7 +6,7 @@
 __all__ = ['NORMS', 'OBSERVABLES', 'jackknife', 'check_confidence', 't_quantile', 'Replicates']
 
 # %% ../../nbs/analysis/intervals.ipynb #b8996c81
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +15,14 @@ import numpy as np
 from ..core.checks import check_positive
 from ..core.errors import InputError
 from ..core.types import Array
-from ..estimators.protocol import Row
 
-# %% ../../nbs/analysis/intervals.ipynb #107a6871
-def jackknife(value: float, without: Array, share: Array) -> tuple[float, float]:
-    """The bias-corrected value and its standard error."""
-    pseudo = without + (value - without) / share
-    corrected = float(share @ pseudo)
-    return corrected, np.sqrt(np.mean((pseudo - corrected) ** 2 * share / (1 - share)))
+# %% ../../nbs/analysis/intervals.ipynb #b7ef3f76
+def jackknife(value: Any, without: Array, share: Array) -> tuple[Any, Any]:
+    """The bias-corrected value and its standard error. `without` has one part a row."""
+    pseudo = (without + ((value - without).T / share).T).T
+    corrected = pseudo @ share
+    squares = (pseudo.T - corrected).T ** 2
+    return corrected, np.sqrt(np.mean(squares * share / (1 - share), axis=-1))
 
 
 def check_confidence(confidence: Any) -> None:
@@ -37,9 +37,8 @@ def t_quantile(confidence: float, freedom: Any) -> Any:
 
     return stdtrit(freedom, (1 + confidence) / 2)
 
-# %% ../../nbs/analysis/intervals.ipynb #8abecaea
+# %% ../../nbs/analysis/intervals.ipynb #bd06916c
 _TRACES = ("transport", "spread", "coherent", "pair_transport", "inflation")
-_ESTIMATED = ("transport", "spread", "coherent", "fraction")
 _FRACTIONS = ("fraction", "fraction_floor")
 NORMS = {  # each norm, the Frobenius norm that measures its bias, and its share of that bias
     "circulation": ("circulation", 1.0),
@@ -53,44 +52,54 @@ OBSERVABLES = (*_TRACES, *_FRACTIONS, *NORMS)
 
 @dataclass(frozen=True)
 class Replicates:
-    """The observables of all the data, and without each part."""
+    """Some values, by name: of all the data, without each part, and in other accounts."""
 
-    full: Row
-    without: list[Row]
+    full: Mapping[str, Any]
+    without: Sequence[Mapping[str, Any]]
     share: Array  # of the states, in each part
-    t: float
-    anchors: Sequence[Row]
+    t: float  # the quantile for the jackknife
+    confidence: float
+    readings: Sequence[Mapping[str, Any]] = ()
+    refits: Sequence[Mapping[str, Any]] = ()
 
-    def _others(self, name: str) -> Array:
-        return np.array([row[name] for row in self.without])
+    def _centre_and_margin(self, name: str, scale: Callable = np.asarray) -> tuple[Any, Any]:
+        value = scale(self.full[name])
+        centre, error = jackknife(value, scale(_column(self.without, name)), self.share)
+        if not self.refits:
+            return centre, self.t * error
+        shifts = scale(_column(self.refits, name)) - value
+        scatter = t_quantile(self.confidence, len(shifts) - 1) * shifts.std(axis=0, ddof=1)
+        return centre, np.hypot(self.t * error, scatter) + abs(shifts.mean(axis=0))
+
+    def reach(self, name: str, scale: Callable = np.asarray) -> tuple[Any, Any]:
+        """The ends of a value's interval, on this scale. It always holds the value."""
+        (centre, margin), value = self._centre_and_margin(name, scale), scale(self.full[name])
+        readings = [scale(row[name]) for row in self.readings]
+        reached = [centre, *(np.where(np.isclose(one, value), centre, one) for one in readings)]
+        low, high = np.fmin.reduce(reached) - margin, np.fmax.reduce(reached) + margin
+        return np.minimum(low, value), np.maximum(high, value)
 
     def _norm_limits(self, name: str) -> tuple[float, float]:
         frobenius, portion = NORMS[name]
         square = self.full[frobenius] ** 2
-        unbiased, _ = jackknife(square, self._others(frobenius) ** 2, self.share)
-        noise = portion * max(0.0, square - unbiased)
-        value = self.full[name]
-        _, error = jackknife(value, self._others(name), self.share)
-        low = np.maximum(value - self.t * error, 0)
-        return np.sqrt(np.maximum(low**2 - noise, 0)), value + self.t * error
+        unbiased, _ = jackknife(square, _column(self.without, frobenius) ** 2, self.share)
+        noise, (_, margin) = portion * max(0.0, square - unbiased), self._centre_and_margin(name)
+        values = _column([self.full, *self.readings], name)
+        low = np.maximum(values.min() - margin, 0)
+        return np.sqrt(np.maximum(low**2 - noise, 0)), values.max() + margin
 
     def limits(self, name: str, signed: bool) -> tuple[float, float]:
-        """The interval of one observable; `signed` says that it can be negative."""
+        """The interval of an observable of `geometry`; `signed` says that it can be negative."""
         if name in NORMS:
             return self._norm_limits(name)
-        value, others = self.full[name], self._others(name)
-        reached = []
-        if name in _ESTIMATED and value != self.full.get(f"pair_{name}"):
-            reached = [row[name] for row in self.anchors if np.isfinite(row[name])]
-        if name in _TRACES and not signed and min(value, others.min(), *reached) > 0:
-            centre, error = jackknife(np.log(value), np.log(others), self.share)
-            centres, factor = [np.exp(centre), *reached], np.exp(self.t * error)
-            return min(centres) / factor, max(centres) * factor
-        centre, error = jackknife(value, others, self.share)
-        low, high = (
-            min([centre, *reached]) - self.t * error,
-            max([centre, *reached]) + self.t * error,
-        )
+        every = _column([self.full, *self.without, *self.readings, *self.refits], name)
+        if name in _TRACES and not signed and every.min() > 0:
+            return tuple(np.exp(self.reach(name, np.log)))
+        low, high = self.reach(name)
         lowest = -np.inf if signed else 0
         highest = 1 if name in _FRACTIONS else np.inf
         return np.maximum(low, lowest), np.minimum(high, highest)
+
+
+def _column(rows: Sequence[Mapping[str, Any]], name: str) -> Array:
+    return np.array([row[name] for row in rows])

@@ -7,24 +7,24 @@ __all__ = ['Jackknife']
 
 # %% ../../nbs/analysis/jackknife.ipynb #13c03fef
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from .intervals import OBSERVABLES, Replicates, jackknife, t_quantile
+from .intervals import OBSERVABLES, Replicates, t_quantile
 from ..core.errors import InputError, SupportWarning, collect_warnings, warn
 from ..core.progress import progress
 from ..core.types import Array
 from ..data.normalize import Normalization, fit_normalization
 from ..data.pairs import PairSet
 from ..data.recording import Recording
-from ..estimators.independence import Partition, doubt_memory, partition
+from ..estimators.independence import Partition, partition, reach, too_slow_for
 from ..estimators.protocol import Estimator, Options, Row
 from ..estimators.schema import Moments, pair_moments, scalars
 
-# %% ../../nbs/analysis/jackknife.ipynb #272e10f2
+# %% ../../nbs/analysis/jackknife.ipynb #cb9bc877
 @dataclass(frozen=True)
 class Jackknife:
     """Intervals for the cells of one system."""
@@ -33,7 +33,6 @@ class Jackknife:
     normalize: Any
     options: Options
     confidence: float | None  # None for no intervals
-    _refits: dict[str, list[Estimator]] = field(default_factory=dict)  # by estimator's name
 
     @cached_property
     def _parts(self) -> Partition:
@@ -41,7 +40,7 @@ class Jackknife:
         groups, seed = self.options.groups, self.options.random_state
         return partition(self.recording, rows, groups, 10, seed, least_size=4)
 
-    def others(self) -> Iterator[Array]:
+    def _others(self) -> Iterator[Array]:
         """The rows without each part."""
         return (np.flatnonzero(self._parts.part != j) for j in range(self._parts.count))
 
@@ -52,7 +51,7 @@ class Jackknife:
             return []
         try:
             return [
-                fit_normalization(self.recording, self.normalize, rows) for rows in self.others()
+                fit_normalization(self.recording, self.normalize, rows) for rows in self._others()
             ]
         except InputError:
             return []
@@ -63,35 +62,30 @@ class Jackknife:
         firsts = self.recording.states.read(np.unique(self._parts.part, return_index=True)[1])
         return self._parts.count if len(set(map(bytes, firsts))) > 2 else len(self._maps)
 
-    def _refitted(self, estimator: Estimator) -> list[Estimator]:
-        """The estimator without each part, if it fits anything to a whole system."""
-        if estimator.name not in self._refits:
-            self._refits[estimator.name] = [
-                estimator.for_system(self.recording, self.normalize, rows) for rows in self.others()
-            ]
-        return self._refits[estimator.name]
-
-    def _shares(self) -> Array:
-        return np.bincount(self._parts.part) / len(self._parts.part)
-
-    def _quantile(self, pairs: PairSet) -> float:
-        n_parts = len(np.unique(self._parts.part[pairs.source]))
-        return t_quantile(self.confidence or 0, n_parts - 1)
+    @cached_property
+    def _too_slow(self) -> bool:
+        return too_slow_for(self.recording, self._parts)
 
     def masks(self, pairs: PairSet) -> list[Array]:
-        """The pairs that remain without each part; none, with a warning, if one part has all."""
-        source, successor = self._parts.part[pairs.source], self._parts.part[pairs.successor]
-        masks = [(source != j) & (successor != j) for j in range(self._count)]
-        if masks and all(pairs.rho[kept].any() for kept in masks):
-            doubt_memory(pairs, self._parts)
+        """The pairs that remain without each part; none, with the reason, if that cannot work."""
+        part, time = self._parts.part, self._parts.time
+        masks = [
+            (part[pairs.source] != j) & (part[pairs.successor] != j) for j in range(self._count)
+        ]
+        if not (masks and all(pairs.rho[kept].any() for kept in masks)):
+            reason = "Some pairs all lie in one trial, group or block, so they have no interval."
+        elif time is not None and 2 * reach(pairs) > (time.max() + 1) / self._parts.count:
+            reason = "The blocks of time are too short for this lag, so there is no interval."
+        else:
             return masks
-        message = "Some pairs all lie in one trial, group or block, so they have no interval."
-        warn("interval", message, SupportWarning)
+        warn("interval", reason, SupportWarning)
         return []
 
-    def margin(self, pairs: PairSet, value: float, without: Array) -> float:
-        """The half-width of an interval for any statistic, from its values on the `masks`."""
-        return self._quantile(pairs) * jackknife(value, without, self._shares())[1]
+    def replicates(self, pairs: PairSet, full: Any, without: list[Any], **more: Any) -> Replicates:
+        """From some values, and the same on each of the `masks`. `more` are readings and refits."""
+        part, level = self._parts.part, self.confidence or 0
+        t = t_quantile(level, len(np.unique(part[pairs.source])) - 1)
+        return Replicates(full, without, np.bincount(part) / len(part), t, level, **more)
 
     @collect_warnings(discard=True)
     def _without_each(
@@ -100,11 +94,10 @@ class Jackknife:
         """For each part, the observables of each result without it."""
         rows: list[list[Row]] = []
         with progress(len(masks), "intervals") as bar:
-            refitted = self._refitted(estimator)
-            for kept, normalization, refit in zip(masks, self._maps, refitted, strict=True):
+            for kept, normalization in zip(masks, self._maps, strict=True):
                 rest = replace(pairs.subset(kept), normalization=normalization)
                 raw = pair_moments(rest)
-                again = refit.replicate(rest, raw, results, kept)
+                again = estimator.replicate(rest, raw, results, kept)
                 rows.append([scalars(moments, raw, pairs.tau, pairs.root) for moments in again])
                 bar.update()
         return rows
@@ -112,38 +105,40 @@ class Jackknife:
     def intervals(
         self, pairs: PairSet, estimator: Estimator, results: list[Moments], raw: Moments
     ) -> list[dict[str, float]]:
-        """`<name>_low` and `<name>_high` for each result; NaN if the pairs lie in one part."""
+        """`<name>_low` and `<name>_high` for each result; NaN where the data give none."""
         if self.confidence is None:
             return [{}] * len(results)
-        masks = self.masks(pairs)
-        if not masks:
-            names = [f"{name}_{end}" for name in OBSERVABLES for end in ("low", "high")]
-            return [dict.fromkeys(names, np.nan)] * len(results)
+        blank = {f"{name}_{end}": np.nan for name in OBSERVABLES for end in ("low", "high")}
+        if not (masks := self.masks(pairs)):
+            return [blank] * len(results)
+        if self._too_slow:
+            warn("memory", _TOO_SLOW, SupportWarning)
+        names = [name for name in OBSERVABLES if name in _FREE_OF_SCALE or not self._too_slow]
         without, found = self._without_each(pairs, masks, estimator, results), []
+        row_of = partial(scalars, raw=raw, tau=pairs.tau, root=pairs.root)
         for index, moments in enumerate(results):
-            value = scalars(moments, raw, pairs.tau, pairs.root)
-            anchors = [
-                scalars(m, raw, pairs.tau, pairs.root) for m in estimator.anchors(moments, raw)
-            ]
-            replicates = Replicates(
-                full=anchors[0] if anchors else value,
-                without=[rows[index] for rows in without],
-                share=self._shares(),
-                t=self._quantile(pairs),
-                anchors=anchors,
+            replicates = self.replicates(
+                pairs,
+                row_of(moments),
+                [rows[index] for rows in without],
+                readings=list(map(row_of, moments.readings)),
+                refits=list(map(row_of, moments.refits)),
             )
-            found.append(_ends(value, replicates, estimator))
+            found.append(blank | _ends(names, replicates, estimator))
         return found
 
-# %% ../../nbs/analysis/jackknife.ipynb #6f21c856
-def _ends(value: Row, replicates: Replicates, estimator: Estimator) -> dict[str, float]:
+# %% ../../nbs/analysis/jackknife.ipynb #70b8dba3
+_FREE_OF_SCALE = ("fraction", "inflation", "relative_circulation")
+_TOO_SLOW = (
+    "The recording is short beside the system's memory, so transport and the other sizes have no "
+    "interval. Record for longer, or more trials."
+)
+
+
+def _ends(names: list[str], replicates: Replicates, estimator: Estimator) -> dict[str, float]:
     ends = {}
-    for name in OBSERVABLES:
+    for name in names:
         signed = estimator.signed and name in ("coherent", "fraction")
         with np.errstate(invalid="ignore", over="ignore"):
-            low, high = replicates.limits(name, signed)
-        if np.isnan(value[name]) and name != "transport":
-            low = high = np.nan
-        ends[f"{name}_low"] = low if np.isnan(value[name]) else np.minimum(low, value[name])
-        ends[f"{name}_high"] = np.maximum(high, np.nan_to_num(value[name], nan=0))
+            ends[f"{name}_low"], ends[f"{name}_high"] = replicates.limits(name, signed)
     return ends

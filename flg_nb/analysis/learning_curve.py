@@ -44,14 +44,14 @@ def _curve(pairs: PairSet, *, shares: list[float], options: Options) -> xr.Datas
     variables = {name: ("training_share", row) for name, row in zip(names, values, strict=True)}
     return xr.Dataset(variables, {"training_share": shares}).assign(fraction_floor=raw.floor)
 
-# %% ../../nbs/analysis/learning_curve.ipynb #11334a8d
+# %% ../../nbs/analysis/learning_curve.ipynb #80aed862
 @entry_point
 def learning_curve(
     data: Any,
     *,
     shares: Sequence[float] = (0.125, 0.25, 0.5, 1.0),
     lag: int | Sequence[int] = 1,
-    learner: Any = "ridge",
+    learner: Any = "neural",
     normalize: Any = "rms",
     by: str | Sequence[str] | None = None,
     groups: str | None = None,
@@ -69,11 +69,11 @@ def learning_curve(
     if sizes[-1] > 1:
         raise InputError(f"shares are parts of the data, at most 1, not {sizes[-1]:g}.")
     options = Options(learner=learner, groups=groups, device=device, random_state=random_state)
-    options, client = options.sharing(client)
+    cells = Cells(data, lag=lag, normalize=normalize, by=by)
+    options, client = options.sharing(client, cells.n_jobs)
     names = {
         "n_training": "pairs that the learner was given",
         "training_share": "share of the training pairs that was used",
     }
     compute = partial(_curve, shares=sizes, options=options)
-    cells = Cells(data, lag=lag, normalize=normalize, by=by)
     return cells.run(compute, client=client, settings=options.recorded(), names=names)

@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from .cells import Cells
+from .table import first_for, make_estimator
 from ..core.checks import check_choice, entry_point
 from ..core.errors import InputError
 from ..core.types import Array
@@ -22,9 +23,8 @@ from ..estimators.independence import partition
 from ..estimators.learners.linear import held_out_ridge
 from ..estimators.protocol import Estimator, Options
 from ..estimators.schema import Wanted, pair_moments, ratio
-from ..estimators.table import make_estimator
 
-# %% ../../nbs/analysis/remainder.ipynb #24807b8e
+# %% ../../nbs/analysis/remainder.ipynb #52ad5ba4
 def _candidates(name: str | None, options: Options) -> list[Estimator]:
     """The named estimator, or those that give a drift to trust, the best first."""
     names = ["exact", "crossfit"]
@@ -34,7 +34,7 @@ def _candidates(name: str | None, options: Options) -> list[Estimator]:
 
 def _steps(pairs: PairSet, candidates: list[Estimator]) -> tuple[Array, Array, str]:
     """The displacements, their remainders, and the estimator that centred them."""
-    estimator = next((one for one in candidates if one.applies_to(pairs)), candidates[0])
+    estimator = first_for(pairs, candidates)
     if estimator.options.groups is not None:
         pairs.recording.label(estimator.options.groups)
     raw = pair_moments(pairs)
@@ -50,7 +50,7 @@ def remainder(
     *,
     lag: int | Sequence[int] = 1,
     estimator: str | None = None,
-    learner: Any = "ridge",
+    learner: Any = "neural",
     normalize: Any = "rms",
     by: str | Sequence[str] | None = None,
     groups: str | None = None,
@@ -119,7 +119,7 @@ def _scores(predicted: Array, target: Array) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"feature": np.arange(target.shape[1])})
 
-# %% ../../nbs/analysis/remainder.ipynb #7225ca66
+# %% ../../nbs/analysis/remainder.ipynb #03ced255
 @entry_point
 def probe(
     data: Any,
@@ -127,7 +127,7 @@ def probe(
     *,
     lag: int | Sequence[int] = 1,
     estimator: str | None = None,
-    learner: Any = "ridge",
+    learner: Any = "neural",
     normalize: Any = "rms",
     by: str | Sequence[str] | None = None,
     groups: str | None = None,

@@ -13,15 +13,14 @@ import xarray as xr
 
 from .geometry import geometry
 from .results import along
+from .table import kind_of
 from ..core.errors import InputError, collect_warnings
 from ..data.recording import Trajectories
-from ..estimators.table import kind_of
 
-# %% ../../nbs/analysis/robustness.ipynb #f6104013
+# %% ../../nbs/analysis/robustness.ipynb #26679b8d
 def _variants(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
     smooths = kind_of(options["estimator"]).smooths
     kernel = options["estimator"] if smooths else "dense"
-    other = "crossfit" if smooths else kernel
     width = "bandwidth" if options["epsilon"] is None else "epsilon"
     narrow = np.divide(1.0 if options[width] is None else options[width], 10).tolist()
     variants: dict[str, dict[str, Any]] = {
@@ -30,6 +29,7 @@ def _variants(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
     for kind in ("rms", "zscore", "whiten"):
         if not (isinstance(options["normalize"], str) and options["normalize"] == kind):
             variants[f"{kind} normalisation"] = {"normalize": kind, "epsilon": None}
+    other = "crossfit" if smooths else kernel
     variants[f"the {other} estimator"] = {"estimator": other}
     variants[f"a narrow {kernel} kernel"] = {"estimator": kernel, width: narrow}
     return variants

@@ -16,7 +16,6 @@ from ..data.pairs import PairSet
 from ..data.prepare import motion_lost
 from ..data.recording import Recording, from_model
 from ..estimators.kernel.family import smoothing_effect
-from ..estimators.latent import MUCH_NOISE
 from ..estimators.protocol import Estimator, Row, with_interval
 
 # %% ../../nbs/analysis/verdict.ipynb #bead73df
@@ -56,7 +55,7 @@ def components_notice(recording: Recording) -> list[str]:
     """The sentence on principal components that left out much of the motion."""
     return [line for entry in recording.history for line in motion_lost(entry)]
 
-# %% ../../nbs/analysis/verdict.ipynb #362a611d
+# %% ../../nbs/analysis/verdict.ipynb #f753c198
 Estimate = tuple[Estimator, Row]
 
 
@@ -72,28 +71,16 @@ def _lead(row: Row, pairs: PairSet) -> list[str]:
     ]
 
 
-def _motion(
-    estimates: Sequence[Estimate],
-    signal: Estimate,
-    pairs: PairSet,
-    suited: tuple[Row, PairSet] | None,
+def _of_signal(
+    latent: Estimate, notes: list[str], pairs: PairSet, suited: tuple[Row, PairSet] | None
 ) -> list[str]:
-    """How far the states move, and how predictably."""
-    trusted, row = max(estimates, key=lambda estimate: estimate[0].trust)
-    denoiser, denoised = signal
-    share, measured = denoised["noise_share"], not from_model(pairs.recording)
-    total = f"The observed pairs give transport {with_interval(row, 'pair_transport', '.3g')}"
-    if measured and share > MUCH_NOISE:
-        return [
-            *(_lead(*suited) if suited else []),
-            *denoiser.findings(denoised, pairs),
-            f"At lag {pairs.lag}, {per_cent(share)} of the observed motion is measurement noise, "
-            "or cannot be told from it.",
-            f"{total}, noise included. Their F says little, since pure noise has F = 0.5.",
-        ]
-    lines = [f"{total}.", *trusted.findings(row, pairs)]
-    if measured and np.isnan(share) and not trusted.denoises:
-        lines.append("These data cannot tell measurement noise from motion, so any is included.")
+    estimator, row = latent
+    lines = [*(_lead(*suited) if suited else []), *estimator.findings(row, pairs), *notes]
+    if not np.isnan(row["noise_share"]):
+        lines.append(
+            f"At lag {pairs.lag}, {per_cent(row['noise_share'])} of the observed motion is "
+            "measurement noise, or cannot be told from it."
+        )
     return lines
 
 
@@ -101,7 +88,7 @@ def verdict(
     estimates: Sequence[Estimate],
     pairs: PairSet,
     *,
-    signal: Estimate,
+    signal: tuple[Estimate, list[str]] | None,
     p_value: float | None,
     residual_p: float | None = None,
     notices: Sequence[str] = (),
@@ -109,11 +96,19 @@ def verdict(
 ) -> str:
     """One sentence a line. A p is None if untestable.
 
-    `signal` is the latent estimate, and `suited` is the same at `lag="auto"`, with its pairs.
+    For noisy states, `signal` is the latent estimate with its notes, and `suited` is the same
+    estimate at `lag="auto"`, with its pairs.
     """
     smoothed = [row for estimator, row in estimates if estimator.smooths]
     effect = [smoothing_effect(row["transport"], row["pair_transport"]) for row in smoothed[:1]]
-    if signal[1]["pair_transport"] == 0:
+    trusted, row = max(estimates, key=lambda estimate: estimate[0].trust)
+    if row["pair_transport"] == 0:
         return "\n".join(effect or ["The states do not move."])
-    circulation = _circulation(p_value, residual_p)
-    return "\n".join([*_motion(estimates, signal, pairs, suited), *notices, circulation, *effect])
+    total = f"The observed pairs give transport {with_interval(row, 'pair_transport', '.3g')}"
+    if signal is None:
+        motion = [f"{total}.", *trusted.findings(row, pairs)]
+    else:
+        observed = f"{total}, noise included. Their F says little, since pure noise has F = 0.5."
+        motion = [*_of_signal(*signal, pairs, suited), observed]
+    lines = [*motion, *notices, _circulation(p_value, residual_p), *effect]
+    return "\n".join(dict.fromkeys(lines))

@@ -14,27 +14,21 @@ from ..core.memory import check_memory, check_time
 from ..core.types import Array
 from ..data.inputs import input_rows
 from ..data.pairs import PairSet
-from .input_basis import Basis
 
-# %% ../../nbs/estimators/context.ipynb #508304c4
+# %% ../../nbs/estimators/context.ipynb #4bd6fb68
 class Context(NamedTuple):
     """Rows of a recording, one line a pair. A part that is not used has no columns."""
 
     inputs: Array  # (pair, lag)
     past: Array  # (pair, history), the latest first
     past_inputs: Array  # what led from each of those to the next
-    basis: Basis | None = None  # further functions of the inputs, for a linear model
 
     def subset(self, kept: Array | slice) -> "Context":
-        return Context(self.inputs[kept], self.past[kept], self.past_inputs[kept], self.basis)
+        return Context(self.inputs[kept], self.past[kept], self.past_inputs[kept])
 
     def read_inputs(self, pairs: PairSet) -> tuple[Array, Array]:
         """What was read during each pair, and on the way from each past state to the next."""
-        during = _read(pairs, self.inputs)
-        if self.basis is not None and self.inputs.size:
-            ends = self.inputs[:, np.unique([0, pairs.lag // 2, pairs.lag - 1])]
-            during = np.hstack([during, self.basis.read(ends).reshape(len(ends), -1)])
-        return during, _read(pairs, self.past_inputs)
+        return _read(pairs, self.inputs), _read(pairs, self.past_inputs)
 
 
 def _read(pairs: PairSet, rows: Array) -> Array:
@@ -48,16 +42,16 @@ def no_context(pairs: PairSet) -> Context:
     return Context(nothing, nothing, nothing)
 
 
-def check_context(at_lags: list[PairSet], history: int, squared: bool) -> None:
-    """Refuse a context that is too wide. A linear model keeps it `squared`, for 20 stretches."""
+def check_context(at_lags: list[PairSet], history: int) -> None:
+    """Refuse a context that is too wide."""
     for pairs in at_lags:
         n_inputs = len(pairs.recording.inputs.names) if pairs.recording.inputs else 0
         width, n_steps = n_inputs * (pairs.lag + history), pairs.lag + history
         what = f"{n_inputs:,} columns of inputs over {n_steps:,} steps"
         advice = "Use a shorter lag, wider bins, or inputs with fewer categories."
-        n_values = width * (40 * width if squared else 2 * min(len(pairs), 5000))
+        n_values = 2 * width * min(len(pairs), 5000)
         check_memory(what, [n_values + 2 * len(pairs) * n_steps * bool(n_inputs)], advice=advice)
-        check_time(what, 2 * len(pairs) * width * (width if squared else 20_000), advice)
+        check_time(what, 2 * len(pairs) * width * 20_000, advice)
 
 
 def with_context(pairs: PairSet, history: int, delay: Any = 0) -> tuple[PairSet, Context]:

@@ -7,6 +7,7 @@ __all__ = ['LONG_NAMES', 'Flow', 'Wanted', 'Moments', 'ratio', 'add_standard_err
            'observables']
 
 # %% ../../nbs/estimators/schema.ipynb #8c92cc8e
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,7 +63,7 @@ class Flow:
         start = np.random.default_rng(0).normal(size=len(skew))
         return size, size * float(svds(skew / size, 1, v0=start, tol=1e-6)[1][0])
 
-# %% ../../nbs/estimators/schema.ipynb #f51177eb
+# %% ../../nbs/estimators/schema.ipynb #eb0a71f8
 @dataclass(frozen=True)
 class Wanted:
     """The optional parts of a result."""
@@ -70,14 +71,14 @@ class Wanted:
     tensors: bool = False
     pointwise: bool = False
     bias: bool = False
-    training: bool = True  # a learner's error on its own training pairs
+    leftover: Array | None = None  # true for the pairs whose held-out residuals are to be kept
 
     @property
     def offsets(self) -> bool:
         """Whether sums over the neighbours' sources are needed too."""
         return self.pointwise or self.bias
 
-# %% ../../nbs/estimators/schema.ipynb #d9247875
+# %% ../../nbs/estimators/schema.ipynb #c2ff49c1
 @dataclass
 class Moments:
     """Conditional moments of the displacement over one lag."""
@@ -90,6 +91,10 @@ class Moments:
     covariance: Array | None = None  # E Cov(D | x), likewise
     floor: float | None = None  # the least that F can be, if not that of the observed pairs
     readings: list["Moments"] = field(default_factory=list)  # others that the data allow
+    refits: list["Moments"] = field(default_factory=list)  # of a law fitted to halves of the data
+    without: Callable[[Array], "Moments"] | None = None  # again, from the pairs that are kept
+    leftover: Array | None = None  # held-out residuals, if asked for
+    notes: list[str] = field(default_factory=list)  # how it was found, or why it was not
     held_out: Array | None = None  # each pair's weighted squared error and |D|², if cross-fitted
     local: dict[str, Array] = field(default_factory=dict)  # one row a pair, if asked for
     rates: dict[str, float] = field(default_factory=dict)  # more results, to be divided by τ

@@ -25,14 +25,16 @@ _SPLIT = ["transport", "spread", "coherent", "fraction", "fraction_floor", "infl
 _ESTIMATORS = ["dense", "crossfit", "exact"]
 _BIAS = ["bias_own", "bias_offset", "bias_cross"]
 
-# %% ../../nbs/experiments/follow_up.ipynb #8dea5220
+# %% ../../nbs/experiments/follow_up.ipynb #26fdc75c
 def _estimators(states: Trajectories, cross_fit: bool) -> xr.Dataset:
     """On (phase, estimator)."""
     both = audit_states(states, estimator=["dense", "exact"], by="phase")
     dense, exact = (both.sel(estimator=name) for name in ("dense", "exact"))
     crossfit = xr.full_like(exact[_SPLIT], np.nan)
     if cross_fit:
-        crossfit = geometry(states, estimator="crossfit", by="writing").rename(writing="phase")
+        crossfit = geometry(states, estimator="crossfit", learner="ridge", by="writing").rename(
+            writing="phase"
+        )
     result = concat([bare(part[_SPLIT]) for part in (dense, crossfit, exact)], "estimator")
     shared = bare(dense[[*_BIAS, "frozen_fraction", "pair_transport", "n_pairs"]])
     return result.assign_coords(estimator=_ESTIMATORS).assign(shared)

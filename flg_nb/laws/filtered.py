@@ -20,7 +20,6 @@ from ..core.types import Array
 from ..data.arrays import block_slices
 from ..data.recording import Recording
 from ..estimators.learners.network import one_torch_thread
-from ..estimators.separation import check_counts
 from .batches import Data, Scaling
 from .expectation import posterior_means
 from .filter import smooth
@@ -30,6 +29,7 @@ from .observations import Calcium
 from .state_space import Batch, StateSpace, converted
 from .timeline import Windows
 from .training import Training, on_all_cores
+from .which_noise import check_counts
 
 # %% ../../nbs/laws/filtered.ipynb #ea3c4369
 def principal_axes(model: StateSpace, states: Array) -> tuple[Array, Array]:
@@ -58,7 +58,7 @@ def most_rows(n_units: int) -> int:
     """How many steps a fit trains on at most."""
     return int(np.clip(2**23 // n_units, 6000, 40_000))
 
-# %% ../../nbs/laws/filtered.ipynb #19690fc6
+# %% ../../nbs/laws/filtered.ipynb #9bf5d840
 @dataclass(eq=False)
 class FilteredLaw(Law):
     recording: Recording
@@ -141,6 +141,16 @@ class FilteredLaw(Law):
             _through_calcium(values, units.decay.numpy(), self.data_of(recording, shown))
         values += self.scaling.centre
         return values
+
+    @cached_property
+    def _fluorescence(self) -> Array:
+        return self.signal_of(self.visited, self.recording)
+
+    def drawn_signal(self, rows: Array) -> Array:
+        """The signal at some rows of `visited`. Calcium needs all the rows before them too."""
+        if self.model.units.remembers:
+            return self._fluorescence[rows]
+        return self.signal_of(self.visited[rows], self.recording)
 
     def _fit_again(self) -> list[Law]:
         with one_torch_thread(), progress(4, "refitting") as bar:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_RANK', 'Directions', 'FirstGuess', 'first_guess']
 
-# %% ../../nbs/laws/first_guess.ipynb #1f81b2c6
+# %% ../../nbs/laws/first_guess.ipynb #d3462aa2
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..core.types import Array
 from ..data.arrays import Store
 from ..data.covariance import moments_of_states
 from ..data.pairs import match_rows
-from ..estimators import signal
+from .factors import Factors, find_factors
 from .indicator import indicator_decay
 
 # %% ../../nbs/laws/first_guess.ipynb #49329bf3
@@ -43,7 +43,7 @@ def _directions(values: Array, fresh: Array, counts: bool, private: Array) -> Di
     leading = np.arange(len(mean))[::-1][:MOST_RANK]
     return Directions(mean, noise, (variances[leading] - 1).clip(0.1), axes[:, leading])
 
-# %% ../../nbs/laws/first_guess.ipynb #8165dd7f
+# %% ../../nbs/laws/first_guess.ipynb #01a534d4
 def _predictable(target: Array, predictors: Array) -> Array:
     """The covariance of `target` that a regression explains, less what chance gives."""
     basis, sizes, _ = np.linalg.svd(predictors - predictors.mean(axis=0), full_matrices=False)
@@ -51,7 +51,7 @@ def _predictable(target: Array, predictors: Array) -> Array:
     return (inside.T @ inside - len(inside) * np.eye(target.shape[1])) / len(target)
 
 
-def _shared_noise(found: signal.Directions, values: Array, inputs: Array, pairs: Array) -> Array:
+def _shared_noise(found: Factors, values: Array, inputs: Array, pairs: Array) -> Array:
     """The loadings (direction, unit) of the fresh directions."""
     rng = np.random.default_rng(0)
     if not found.rank:
@@ -80,7 +80,7 @@ def _shared_noise(found: signal.Directions, values: Array, inputs: Array, pairs:
     along = np.linalg.solve(np.linalg.cholesky(covariances @ readouts), covariances)
     return along * size @ found.loadings[::-1]
 
-# %% ../../nbs/laws/first_guess.ipynb #28923635
+# %% ../../nbs/laws/first_guess.ipynb #95a2f0e6
 class FirstGuess(NamedTuple):
     directions: Directions  # those that last
     fresh: Array  # (direction, unit)
@@ -100,7 +100,7 @@ def first_guess(
         values = values[later] - decay * values[earlier]
         inputs, position = inputs[later], position[later]
 
-    factors = signal.find_directions(Store(values), known)
+    factors = find_factors(values, known)
     if known is None:
         pairs = np.array(match_rows(position, 2 if noise == "calcium" else 1))
         fresh = _shared_noise(factors, values, inputs, pairs)

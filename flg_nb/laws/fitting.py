@@ -19,7 +19,6 @@ from ..core.words import listed
 from ..data.pairs import match_rows
 from ..data.recording import Recording
 from ..estimators.learners.network import one_torch_thread
-from ..estimators.separation import check_counts
 from .batches import Data, rows_of, scaled_data, values_of
 from .filtered import FilteredLaw, most_rows, principal_axes
 from .first_guess import MOST_RANK, first_guess
@@ -67,7 +66,7 @@ def _search(data: Data, request: Request, held: Array) -> tuple[Search, int]:
     new, n_rounds = partial(new_model, guess, **options), min(request.steps or _ROUNDS, _ROUNDS)
     return Search(new, trained_on, tested_on, -(-n_rounds // 4), seed), guess.rank
 
-# %% ../../nbs/laws/fitting.ipynb #f6e88816
+# %% ../../nbs/laws/fitting.ipynb #47448134
 def _bends(law: StateSpace, linear: StateSpace, search: Search) -> bool:
     """Bends can raise the likelihood by mimicking uneven noise, so they must predict better too."""
     return all(
@@ -89,7 +88,9 @@ def _begun(search: Search, rank: int, counts: bool) -> tuple[Search, Training]:
 def _chosen(search: Search, request: Request, guess: int, n_units: int) -> dict[str, Training]:
     """The "law", and the "linear" one of the same rank. They may be the same."""
     # Fitted noise can be told from the signal only while the signal leaves most dimensions free.
-    most = n_units if request.variances is not None else max(1, n_units // 2)
+    # That of a few counts is known well enough from their mean.
+    known = request.variances is not None or (request.noise == "poisson" and n_units < 6)
+    most = n_units if known else max(1, n_units // 2)
     rank = request.rank or first_rank(guess, most)
     search, law = _begun(search, rank, counts=request.noise == "poisson")
     law.run(search.n_rounds)
@@ -99,7 +100,7 @@ def _chosen(search: Search, request: Request, guess: int, n_units: int) -> dict[
     linear.run(2 * search.n_rounds)
     return {"law": law if _bends(law.model, linear.model, search) else linear, "linear": linear}
 
-# %% ../../nbs/laws/fitting.ipynb #c655ba65
+# %% ../../nbs/laws/fitting.ipynb #63847ea6
 def _finish(training: Training, data: Data, search: Search, n_rounds: int) -> None:
     states = data.recording.states
     used = np.concatenate([batch.rows.ravel() for batch in search.trained_on])
@@ -115,8 +116,6 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
     n_units, (part, held) = recording.states.n_units, split(recording, request.groups, seed)
     if (request.rank or 1) > min(n_units, MOST_RANK):
         raise InputError(f"rank must be at most {min(n_units, MOST_RANK)} for {n_units} units.")
-    if noise == "poisson":
-        check_counts(recording)
     inputs = inputs_of(recording, recording.inputs.names if recording.inputs else ())
     data = scaled_data(recording, inputs, noise == "poisson", request.device)
 

@@ -7,32 +7,22 @@ __all__ = ['dynamics']
 
 # %% ../../nbs/laws/making.ipynb #ead5f6d0
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..core.checks import check_choice, check_count, entry_point
-from flg_nb.core.errors import (
-    DataWarning,
-    InputError,
-    SupportWarning,
-    about,
-    collect_warnings,
-    warn,
-)
+from ..core.checks import check_count, entry_point
+from ..core.errors import DataWarning, InputError, SupportWarning, about, warn
 from ..data.input_kinds import doubt_codes
-from ..data.inputs import delayed
-from ..data.pairs import pair_set
-from ..data.recording import Recording, from_recordings, grid_of, recordings, stack, subjects
+from ..data.recording import from_recordings, grid_of, recordings, stack, subjects
 from ..data.trajectories import dimension_of, trajectories
-from ..estimators.input_timing import Sketch, best_delays, check_delay, share_by_delay
-from ..estimators.kernel.engine import engine_for
-from ..estimators.memory import automatic_lag
-from ..estimators.protocol import warn_unread
-from ..estimators.separation import Separation, known_variances, separate
+from ..estimators.protocol import Options, warn_unread
+from .asking import Asking, kind_asked, laws_for
 from .dynamics import Dynamics, noise_of_laws
-from .score import NO_LAW, split
+from .input_timing import check_delay
+from .score import NO_LAW
 from .which_noise import noise_of
 
 # %% ../../nbs/laws/making.ipynb #f0a91e52
@@ -62,46 +52,26 @@ def _of_networks(data: Any, inputs: Any, along: str | None, options: Any) -> xr.
     recorded = {key: from_recordings([law.recording]) for key, law in laws.items()}
     return _on_grid(list(laws.values()), grid_of(stack(recorded, dimension_of(data, along))))
 
-# %% ../../nbs/laws/making.ipynb #41214a71
-def _best_delay(recording: Recording, settings: dict[str, Any]) -> int:
-    """The delay that a quick fit finds on the data that the law is trained on."""
-    if recording.inputs is None:
-        raise InputError("input_delay needs trajectories with inputs.")
-    held, found = split(recording, settings["groups"], settings["random_state"])[1], None
-    with collect_warnings(discard=True):
-        if settings["noise"] in ("poisson", "independent"):
-            found = separate(recording, settings["noise"])
-        found = found if isinstance(found, Separation) and found.rank else None
-        lag = automatic_lag(recording) if found else 1
-        pairs = pair_set(from_recordings([recording]), lag=lag or 1)
-    sketch = Sketch.of(pairs.subset(~held[pairs.source]), found)
-    return int(best_delays(sketch, share_by_delay(sketch))[0])
-
-
-def _fitted(
-    data: Any, settings: dict[str, Any], variances: Any, delay: int | str, device: Any
-) -> xr.DataArray:
-    from flg_nb.laws.fitting import fit_law
-    from flg_nb.laws.law import Request
-
-    engine_for(device)  # refuses a device that cannot be used
-    laws = []
+# %% ../../nbs/laws/making.ipynb #5ab5dcd5
+def _fitted(data: Any, options: Options, client: Any, **training: Any) -> xr.DataArray:
+    askings = []
     for subject, recording in zip(subjects(data), recordings(data), strict=True):
         with about(subject):
             if recording.inputs and recording.inputs_given:
                 doubt_codes(recording.inputs)
-            own = dict(settings)
-            own["noise"] = noise_of(recording, settings["noise"])
-            if own["rank"] is not None and own["noise"] is None:
+            kind = noise_of(recording, kind_asked(options.noise))
+            if training["rank"] is not None and kind is None:
                 message = (
                     "The option rank= has no effect on clean states, which keep all their units."
                 )
                 warn("unread rank", message, DataWarning)
-            steps = _best_delay(recording, own) if isinstance(delay, str) else delay
-            known = None if variances is None else known_variances(variances, recording)
-            request = Request(**own, variances=known, device=device)
-            laws.append(fit_law(delayed(recording, steps), request))
-            if not laws[-1].rank:
+        askings.append(Asking(subject, recording, kind, options, **training))
+    laws = laws_for(askings, client)
+    for asking, law in zip(askings, laws, strict=True):
+        with about(asking.subject):
+            if isinstance(law, str):
+                raise InputError(law)
+            if not law.rank:
                 warn("law", NO_LAW, SupportWarning)
     return _on_grid(laws, grid_of(data))
 
@@ -111,7 +81,7 @@ def _warn_of(unread: dict[str, Any], reader: str) -> None:
         if value is not None and value is not False:
             warn_unread(name, reader)
 
-# %% ../../nbs/laws/making.ipynb #fbfe9cbf
+# %% ../../nbs/laws/making.ipynb #e906eea4
 @entry_point
 def dynamics(
     data: Any,
@@ -136,6 +106,7 @@ def dynamics(
     batch_first: bool | None = None,
     output: int | str | None = None,
     training: bool = False,
+    client: Any = None,
 ) -> Dynamics:
     """By what mechanism do the states move? A network's law comes at once; a fit takes seconds.
 
@@ -154,7 +125,7 @@ def dynamics(
         kind for each system. Data that were smoothed in time are refused, unless it is `None`.
     rank
         The dimensions of the hidden state under noise; by default chosen on held-out data.
-    dt, groups, random_state
+    dt, groups, client, random_state
         As in `geometry`. The same seed gives the same law.
     steps, device
         How long to train: under noise the rounds of the last stage, by default 24, and for clean
@@ -166,16 +137,13 @@ def dynamics(
         As in `record`. The law always moves the whole state; `state` only chooses the part that
         `signal`, `causes` and `explain` measure, by default all.
     """
-    variances = None
-    if noise is not None and not isinstance(noise, str):
-        noise, variances = "independent", noise
-    check_choice("noise", noise, ["auto", None, "poisson", "independent", "calcium"])
+    options = Options(noise=noise, groups=groups, random_state=random_state)
     settings: dict[str, Any] = {
-        "noise": noise,
+        "noise": kind_asked(noise),
         "rank": None if rank is None else check_count("rank", rank),
         "steps": None if steps is None else check_count("steps", steps, 2),
         "groups": groups,
-        "random_state": check_count("random_state", random_state, 0),
+        "random_state": int(random_state),
     }
     delay = check_delay(input_delay)
     layout: Any = {"dt": dt, "coords": coords, "lengths": lengths, "mask": mask, "dims": dims}
@@ -183,16 +151,18 @@ def dynamics(
     if not _is_network(data):
         _warn_of(running | {"batch_first": batch_first, "training": training}, "recorded states")
         states = trajectories(data, inputs=inputs, along=along, **layout)
-        laws = _fitted(states, settings, variances, delay, device)
+        fitting = {"delay": delay, "rank": settings["rank"], "steps": settings["steps"]}
+        laws = _fitted(states, replace(options, device=device), client, **fitting)
         settings["noise"] = noise_of_laws(list(laws.values.flat))
         return Dynamics(laws, settings | ({"input_delay": delay} if delay else {}))
     _warn_of(
         {
             "input_delay": delay or None,
-            "noise": None if noise == "auto" else noise,
+            "noise": None if settings["noise"] == "auto" else noise,
             "rank": rank,
             "steps": steps,
             "device": device,
+            "client": client,
         },
         "a network",
     )

@@ -16,12 +16,14 @@ from ..core.errors import SupportWarning, warn
 from ..core.progress import progress
 from ..core.types import Array
 from ..data.pairs import PairSet
-from ..estimators.budget import Errors, Finding, Model
+from ..estimators.budget import Errors, Finding, Model, floor_of, in_metric
 from ..estimators.context import Context
+from ..estimators.independence import contiguous
 from ..estimators.kernel.bandwidth import subsample
-from .budget import floor_of, in_metric, inputs_read, predicted
+from ..estimators.learners.linear import held_out_ridge, with_curves
 from .law import as_tensor
 from .network import NetworkLaw
+from .splits import inputs_read
 
 # %% ../../nbs/laws/network_budget.ipynb #c390dadf
 _DRAWS, _MOST_PAIRS = 16, 10_000
@@ -37,7 +39,7 @@ def _donors(step: Array, chosen: Array, rng: np.random.Generator) -> tuple[Array
         start + (np.argsort(order)[chosen] - start + onward) % (end - start)
     ], end - start - 1
 
-# %% ../../nbs/laws/network_budget.ipynb #1ea20b26
+# %% ../../nbs/laws/network_budget.ipynb #908fc543
 def _squared(values: Array) -> Array:
     return np.einsum("...i,...i", values, values)
 
@@ -60,9 +62,9 @@ def _left_by_inputs_alone(pairs: PairSet, rows: Array, step: Array) -> Array:
     if not rows.size or pairs.recording.inputs is None:
         return _squared(step)
     read = pairs.recording.inputs.read(rows).reshape(len(step), -1)
-    return _squared(step - predicted(read[:, read.var(axis=0).argsort()[-256:]], step))
+    return _squared(step - held_out_ridge(with_curves(read), step, contiguous(len(step), 5)))
 
-# %% ../../nbs/laws/network_budget.ipynb #46af7f3b
+# %% ../../nbs/laws/network_budget.ipynb #5bee2810
 @dataclass(frozen=True)
 class UnderNetwork(Model):
     law: NetworkLaw
@@ -108,6 +110,6 @@ class UnderNetwork(Model):
         return Finding(
             errors=Errors(0.0, *each @ some.rho),
             floor=floor_of(source, real, some.rho, float(some.rho @ _squared(real))),
-            without=lambda kept, _: Errors(0.0, *each @ (some.rho * kept[chosen])),
+            without=lambda kept: Errors(0.0, *each @ (some.rho * kept[chosen])),
             notes=notes,
         )

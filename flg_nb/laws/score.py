@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from ..core.errors import InputError
+from ..core.errors import Unanswerable
 from ..core.types import Array
 from ..data.arrays import block_slices
 from ..data.pairs import match_rows
@@ -19,21 +19,21 @@ from ..data.recording import Recording
 from ..estimators.independence import partition
 from ..estimators.schema import ratio
 
-# %% ../../nbs/laws/score.ipynb #6a61a497
+# %% ../../nbs/laws/score.ipynb #d2e63fce
 def split(recording: Recording, groups: str | None, random_state: int) -> tuple[Array, Array]:
     """The part of each row, and whether it is held out."""
     rows = np.arange(recording.states.n_rows)
     cut = partition(recording, rows, groups, 40, random_state, least_size=25, most_blocks=20)
     source, successor = match_rows(recording.position, 1)
     if cut.count < 4 or len(source) < 100:
-        raise InputError(
+        raise Unanswerable(
             f"{len(source)} steps in {cut.count} independent parts are too few to fit a law and "
             "test it. It takes 100 steps, and four trials, groups or blocks of 25 steps."
         )
     read = recording.states.read
     blocks = block_slices(len(source), recording.states.n_units)
     if all(np.array_equal(read(source[part]), read(successor[part])) for part in blocks):
-        raise InputError("The states do not move, so they have no law of motion.")
+        raise Unanswerable("The states do not move, so they have no law of motion.")
     return cut.part, cut.part % 4 == 1
 
 

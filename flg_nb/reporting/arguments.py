@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import flg_nb
 from ..core.errors import InputError
 
-# %% ../../nbs/reporting/arguments.ipynb #47d1a956
+# %% ../../nbs/reporting/arguments.ipynb #3a4341f1
 def _numbers(kind: type, example: str) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         try:
@@ -49,6 +49,8 @@ def _window(text: str) -> tuple[str, str]:
 
 
 def _noise(text: str) -> Any:
+    if text.lower() == "none":
+        return None
     return text.lower() if text.isalpha() else _numbers(float, "a kind, or variances")(text)
 
 
@@ -105,7 +107,7 @@ PREPARING: _Flags = {
     "events": ("LABELS", "event times that cut each trial, for --by epoch"),
 }
 
-# %% ../../nbs/reporting/arguments.ipynb #617e0234
+# %% ../../nbs/reporting/arguments.ipynb #c9ef5762
 ANALYSING: _Flags = {
     "lag": (
         "N",
@@ -116,14 +118,14 @@ ANALYSING: _Flags = {
     "groups": ("LABEL", "trials that stay together in folds and intervals, such as an animal's"),
     "estimator": (
         "NAME",
-        "dense, knn, crossfit, latent, or pairs (fastest); analyze takes a list",
+        "by default the data choose; dense, knn, crossfit, latent, or pairs (fastest)",
         _names,
     ),
     "bandwidth": ("B", "multiple of the median heuristic", _numbers(float, "1, or 0.1,1")),
     "epsilon": ("E", "the kernel's epsilon itself, in place of --bandwidth", float),
     "k": ("K", "neighbours for knn (default 16)", int),
-    "noise": ("KIND", "independent (default), poisson, or variances as in 0.5 or 1,2,1", _noise),
-    "learner": ("NAME", "for crossfit: ridge (default), or neural for nonlinear dynamics"),
+    "noise": ("KIND", "auto (default), poisson, independent, calcium, none, or variances", _noise),
+    "learner": ("NAME", "for clean states: neural (default), or ridge (quicker, less exact)"),
     "normalize": (
         "NAME",
         "rms (default), whiten, zscore or none",
@@ -137,16 +139,14 @@ ANALYSING: _Flags = {
         "dense estimator in linear time: auto (default), yes or no",
         _words(auto="auto", yes=True, no=False),
     ),
-    "device": ("NAME", "a torch device for the kernel sums and the neural learner"),
+    "device": ("NAME", "a torch device for the kernel sums, the neural learner and a law"),
     "random_state": ("SEED", "seeds subsamples, folds and tests (default 0)", int),
 }
 DELAYING: _Flags = {"input_delay": ("N", "steps until an input acts (default 0), or auto", _lag)}
-_SHARED = "lag by groups normalize metric weights confidence device random_state"
+_SHARED = "noise learner lag by groups normalize metric weights confidence device random_state"
 EXPLAINING: _Flags = {
     "history": ("N", "also predict from this many earlier states", int),
     **DELAYING,
-    "noise": ("KIND", "take out measurement noise: independent, poisson, or variances", _noise),
-    "learner": ("NAME", "neural (default) or ridge (quicker, less exact)"),
     **{name: ANALYSING[name] for name in _SHARED.split()},
 }
 KEEPING: _Flags = {
@@ -154,7 +154,7 @@ KEEPING: _Flags = {
     "pointwise": (None, "keep the drift and spread at each source"),
 }
 
-# %% ../../nbs/reporting/arguments.ipynb #b740ec06
+# %% ../../nbs/reporting/arguments.ipynb #27fba57d
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.rstrip('.')}. See {self.prog} --help.")
@@ -204,7 +204,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (analyze, compare):
         text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"
         command.add_argument("--budget", action="store_true", help=text)
-    text = "fit the law of motion; --noise may then be calcium"
+    text = "add the law of motion, with its flow field and fixed points"
     analyze.add_argument("--dynamics", action="store_true", help=text)
     _add_flags(analyze, "for --budget and --dynamics", DELAYING)
     _add_flags(analyze, "keeping more in result.nc", KEEPING)

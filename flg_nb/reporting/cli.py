@@ -26,6 +26,7 @@ from ..core.words import number, printable
 from ..data.prepare import prepare
 from ..io.inspect import inspect
 from ..io.load import load
+from ..laws.asking import one_fit_each
 from ..laws.dynamics import Dynamics
 from flg_nb.reporting.arguments import (
     ANALYSING,
@@ -49,12 +50,11 @@ from flg_nb.reporting.console import (
     write_report,
 )
 from .demo import demo
-from .entries import is_noisy
 from .evidence import Evidence
 from .more_text import distances_text, nulls_text, verdicts_text
 from .summary import align, to_text
 
-# %% ../../nbs/reporting/cli.ipynb #4952ce2d
+# %% ../../nbs/reporting/cli.ipynb #6132d593
 def _metric(text: str) -> Any:
     try:
         if text.endswith(".npy"):
@@ -74,7 +74,7 @@ def _names(files: list[str]) -> list[str]:
 
 
 def _more(
-    data: Any, result: xr.Dataset, analysing: dict[str, Any], asked: list[str], console: Console
+    data: Any, analysing: dict[str, Any], asked: list[str], console: Console
 ) -> dict[str, xr.Dataset]:
     """The results that stand beside the main one, by name."""
 
@@ -85,16 +85,13 @@ def _more(
     pairing = grouping | options("lag", "normalize", "metric", "weights")
     more = {}
     if "budget" in asked:
-        noise = "independent" if is_noisy(result) else None
-        learning: dict[str, Any] = {"noise": noise} | options("noise", "confidence", "input_delay")
-        if learning["noise"] is None:
-            learning |= {"learner": "ridge"} | options("learner", "device")
+        learning = options("noise", "confidence", "input_delay", "learner", "device")
         more["budget"] = flg_nb.explain(data, **pairing, **learning)
     if "nulls" in asked:
         more["nulls"] = flg_nb.null_test(data, **pairing)
     if isinstance(data, dict):
         try:
-            more["distances"] = flg_nb.distances(data, **grouping)
+            more["distances"] = flg_nb.distances(data, **grouping, **options("noise"))
         except InputError as error:
             console.note(f"No distances. {error}")
     return more
@@ -104,7 +101,7 @@ def _law(data: Any, options: dict[str, Any]) -> Dynamics:
     names = options.keys() & {"noise", "groups", "device", "random_state", "input_delay"}
     return flg_nb.dynamics(data, **{name: options[name] for name in names})
 
-# %% ../../nbs/reporting/cli.ipynb #2975f818
+# %% ../../nbs/reporting/cli.ipynb #359d9f15
 _AS_TEXT: dict[str, Callable[[xr.Dataset], str]] = {
     "budget": to_text,
     "law_score": partial(verdicts_text, "By what mechanism?"),
@@ -128,6 +125,7 @@ def _first(evidence: Evidence) -> dict[str, xr.Dataset]:
     return first
 
 
+@one_fit_each()
 def _analyze(options: dict[str, Any], console: Console) -> None:
     files, compared = options["files"], options["command"] == "compare"
     names = _names(files) if compared else [Path(files[0]).name]
@@ -139,8 +137,6 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     analysing: dict[str, Any] = {"confidence": 0.95} | those_of(
         ANALYSING | EXPLAINING | KEEPING, options
     )
-    if options.get("dynamics") and options.get("noise") == "calcium":
-        del analysing["noise"]  # only a law has a model of calcium
     delayed = options["command"] == "analyze" and analysing.pop("input_delay", 0)
     if delayed and not (options["budget"] or options["dynamics"]):
         raise InputError("--input-delay goes with --budget or --dynamics.")
@@ -156,7 +152,7 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         result = flg_nb.explain(data, **analysing)
     else:
         result = flg_nb.audit(data, **analysing)
-    more = _more(data, result, analysing | those_of(DELAYING, options), asked, console)
+    more = _more(data, analysing | those_of(DELAYING, options), asked, console)
     evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
     if options.get("dynamics"):
         evidence = replace(evidence, law=_law(data, options))

@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 
 import flg_nb
+from ..laws.asking import one_fit_each
 from .console import REPORT_FILES, Console, check_out, say, write_report
 from .entries import cells, estimate
 from .evidence import Evidence
@@ -55,7 +56,7 @@ def _text(
     ]
     return "\n".join(lines)
 
-# %% ../../nbs/reporting/demo.ipynb #49be56e3
+# %% ../../nbs/reporting/demo.ipynb #b416a2bd
 _TITLES = {  # of the reports, by folder
     "": "Three networks on repeat-copy, as they read the patterns",
     "spikes": "Simulated spikes, driven by a stimulus",
@@ -78,6 +79,7 @@ def _flip_flop() -> flg_nb.Dynamics:
     return flg_nb.dynamics(lab.train(run).network, run.trials().inputs)
 
 
+@one_fit_each()
 def demo(options: dict[str, Any], console: Console) -> None:
     """Print the budgets, the fixed points and the audit; with `out`, write three reports."""
     out, names = options["out"], [*REPORT_FILES, "budget.nc"]
@@ -85,14 +87,16 @@ def demo(options: dict[str, Any], console: Console) -> None:
     say("Explaining four networks and a recording...", sys.stderr)
     networks, spikes = _writing_networks(), flg_nb.experiments.example_spikes()
     budget = flg_nb.explain(networks, by="phase", learner="ridge").squeeze("phase")
-    spike_budget = flg_nb.explain(spikes, noise="poisson")
+    spike_budget = flg_nb.explain(spikes)
     with warnings.catch_warnings(action="ignore", category=flg_nb.SmoothingWarning):  # it is shown
-        audit = flg_nb.audit(networks, by="phase", confidence=0.95).squeeze("phase")
+        audit = flg_nb.audit(networks, by="phase", learner="ridge", confidence=0.95).squeeze(
+            "phase"
+        )
     law = _flip_flop()
     console.show(_text(budget, spike_budget, law.fixed_points(), audit))
     if not out:
         return
-    spike_audit = flg_nb.audit(spikes, estimator="dense", noise="poisson", confidence=0.95)
+    spike_audit = flg_nb.audit(spikes, estimator="dense", confidence=0.95)
     of_law = flg_nb.geometry(law.states, estimator="pairs", confidence=0.95)
     reports = {
         "": Evidence(audit, networks, budget),

@@ -18,9 +18,8 @@ import xarray as xr
 from ..core.checks import check_choice
 from ..core.errors import InputError
 from ..core.words import number, printable
-from ..estimators.latent import MUCH_NOISE
 
-# %% ../../nbs/reporting/entries.ipynb #41808f8b
+# %% ../../nbs/reporting/entries.ipynb #5bb7eeef
 INNER = {"unit", "unit_", "pair", "axis", "system_", "input_name", "tried_delay"}
 
 
@@ -66,10 +65,10 @@ def from_model(result: xr.Dataset) -> bool:
 
 
 def is_noisy(result: xr.Dataset) -> bool:
-    """Whether noise is so much of some cell's motion that the observed F says little."""
+    """Whether some cell's motion holds measurement noise, so that its observed F says little."""
     share = result.get("noise_share", xr.DataArray(0))
     share = result["share"].sel(source="noise") if is_budget(result) else share
-    return not from_model(result) and bool((share > MUCH_NOISE).any())
+    return bool((share > 0).any()) or "lasting" in str(settings_of(result).get("noise"))
 
 
 def cells(result: xr.Dataset, dims: Iterable[Any]) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:

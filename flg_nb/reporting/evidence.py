@@ -15,15 +15,15 @@ import xarray as xr
 
 from ..analysis.cells import Cells
 from ..analysis.explain import explain
+from ..analysis.table import kind_of
 from ..analysis.timescales import timescales
 from ..core.errors import InputError
 from ..data.recording import Trajectories
 from ..data.trajectories import trajectories
-from ..estimators.table import kind_of
 from ..laws.dynamics import Dynamics
 from .entries import cells, is_budget, is_noisy, settings_of
 
-# %% ../../nbs/reporting/evidence.ipynb #c068eb16
+# %% ../../nbs/reporting/evidence.ipynb #b23baed9
 @dataclass(frozen=True)
 class Evidence:
     """What the report may draw on. The fields are the arguments of `to_html`."""
@@ -56,6 +56,10 @@ class Evidence:
         return chosen
 
     def states(self) -> Trajectories:
+        return self._states
+
+    @cached_property
+    def _states(self) -> Trajectories:
         if self.data is None:
             raise InputError("A result does not hold the states; pass them to to_html as data=.")
         dt = self.settings.get("dt")
@@ -73,14 +77,20 @@ class Evidence:
         confidence = self.settings.get("confidence", 0.95)
         return timescales(self.states(), confidence=confidence, **options)
 
+    def noise(self) -> Any:
+        """The result's kind of noise, or its variances; `"auto"` unless it had one for all."""
+        noise = self.options("noise").get("noise", "auto")
+        differs = isinstance(noise, list) and not all(isinstance(one, int | float) for one in noise)
+        return "auto" if differs or noise == "lasting" else noise
+
     def through_noise(self, lag: Any, confidence: float | None) -> xr.Dataset:
         """The budget of the states without their measurement noise."""
         options = self.options("normalize", "metric", "weights", "by", "groups", "random_state")
         if isinstance(options.get("weights"), list):
             raise InputError("Weights that were given for each pair hold at one lag only.")
-        noise = self.options("noise").get("noise")
-        noise = "independent" if noise in (None, "calcium") else noise
-        return explain(self.states(), noise=noise, lag=lag, confidence=confidence, **options)
+        if self.law is not None:
+            return explain(self.law, lag=lag, confidence=confidence, **options)
+        return explain(self.states(), noise=self.noise(), lag=lag, confidence=confidence, **options)
 
     @cached_property
     def signal_budget(self) -> xr.Dataset | None:
@@ -103,7 +113,7 @@ class Evidence:
         if results["law_score"]["rank"].all():
             results["fixed_points"] = self.law.fixed_points()
         if self.signal_budget is not None:
-            lag = int(self.signal_budget["lag"].min())
+            return results | {"law_budget": self.signal_budget}
         confidence = self.settings.get("confidence")
         return results | {"law_budget": explain(self.law, lag=lag, confidence=confidence)}
 

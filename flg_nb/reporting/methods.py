@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..analysis.table import kind_of
 from ..core.errors import InputError
 from ..core.words import listed, printable
 from ..estimators.crossfit import learner_in_words
-from ..estimators.table import kind_of
 from .entries import check_result, is_budget, is_of_law, settings_of, steps_of
 
 # %% ../../nbs/reporting/methods.ipynb #81ed3fad
@@ -54,7 +54,7 @@ def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
     if settings.get("metric") is not None:
         yield "Lengths were measured in a metric that we supplied."
 
-# %% ../../nbs/reporting/methods.ipynb #92d538d0
+# %% ../../nbs/reporting/methods.ipynb #919ec91d
 def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
     yield "Total transport and circulation were computed directly from the observed pairs."
     kinds = [kind_of(name) for name in np.ravel(result["estimator"]).tolist()]
@@ -63,7 +63,7 @@ def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
 
 
 _UNITS = {
-    "auto": "the noise that was found in each system",
+    "auto": "the noise that was stated or found for each system",
     "poisson": "negative binomial counts",
     "independent": "units with independent Gaussian noise",
     "calcium": "fluorescence with its own decay and noise in each unit",
@@ -94,12 +94,11 @@ def _budget(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
             "of other trials at the same step."
         )
     elif is_of_law(result):
-        yield law_methods(settings["noise"])
-        yield f"The shares came from running that law, of rank {listed(settings['law']['rank'])}."
-    elif settings["noise"] is None:
+        noise = settings["noise"]
+        yield law_methods(noise if noise is None or isinstance(noise, str) else "auto")
+        yield f"The shares came from that law, of rank {listed(settings['law']['rank'])}."
+    if settings["learner"]:
         yield f"Predictions came from {learner_in_words(settings).rstrip(',')}, on held-out data."
-    else:
-        yield from kind_of("latent").methods(result, settings)
 
 
 def _uncertainty(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:

@@ -21,6 +21,7 @@ from ..core.errors import InputError, collect_warnings
 from ..core.words import listed, printable
 from ..data.recording import recordings
 from ..data.trajectories import trajectories
+from ..laws.asking import one_fit_each
 from ..laws.dynamics import Dynamics
 from .budget_plots import plot_budget
 from .canvas import height, label_width, rows_of
@@ -179,7 +180,7 @@ def _answers(evidence: Evidence) -> list[Answer]:
         questions.append(how_they_differ)
     return [question(evidence) for question in [*questions, how_far, what_the_paper_says]]
 
-# %% ../../nbs/reporting/report.ipynb #114b8ed5
+# %% ../../nbs/reporting/report.ipynb #b8e7f6ac
 def to_html(
     result: xr.Dataset,
     *,
@@ -213,12 +214,14 @@ def to_html(
     return page_of(evidence, title, notes)
 
 
+@one_fit_each()
 def page_of(evidence: Evidence, title: str, notes: Sequence[str]) -> str:
     result = evidence.result
     cells = sections(result, lambda cell, name, digits: rounded(cell, name))
     methods = [methods_paragraph(result)]
     answers = _answers(evidence)
-    for budget in (evidence.budget, evidence.signal_budget, evidence.of_law.get("law_budget")):
+    budgets = evidence.budget, evidence.signal_budget, evidence.of_law.get("law_budget")
+    for budget in {id(one): one for one in budgets}.values():
         if budget is not None and budget is not result:
             parts = sections(budget, lambda cell, name, digits: rounded(cell, name))
             whose = "the law's" if is_of_law(budget) else "the"

@@ -14,11 +14,18 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
+from ..analysis.table import kind_of
 from ..core.words import listed, printable
 from ..estimators.kernel.family import smoothing_effect
-from ..estimators.latent import MUCH_NOISE
-from ..estimators.table import kind_of
-from .entries import caption, cells, check_result, estimate, is_budget, settings_of
+from flg_nb.reporting.entries import (
+    caption,
+    cells,
+    check_result,
+    estimate,
+    is_budget,
+    is_noisy,
+    settings_of,
+)
 
 # %% ../../nbs/reporting/summary.ipynb #44def553
 _TRUSTED = {
@@ -56,7 +63,7 @@ class Section:
 
 Show = Callable[[xr.Dataset, str, int], str]  # writes a variable of a cell, to at most some digits
 
-# %% ../../nbs/reporting/summary.ipynb #44f5e6fb
+# %% ../../nbs/reporting/summary.ipynb #fb0811d7
 def _by_estimator(cell: xr.Dataset) -> dict[str, xr.Dataset]:
     each = cells(cell, {"estimator"} & set(cell.dims))
     return {str(one["estimator"].item()): one for _, one in each}
@@ -64,7 +71,7 @@ def _by_estimator(cell: xr.Dataset) -> dict[str, xr.Dataset]:
 
 def _trusted(each: dict[str, xr.Dataset], show: Show) -> Section:
     first = next(iter(each.values()))
-    noisy = "signal_transport" in first and first["noise_share"] > MUCH_NOISE
+    noisy = "signal_transport" in first and is_noisy(first)
     meanings = _TRUSTED | (_SIGNAL if noisy else {})
     rows = [[name, show(first, name, 4), text] for name, text in meanings.items() if name in first]
     if noisy:
@@ -98,7 +105,7 @@ def _verdict(cell: xr.Dataset) -> Section:
     totals = [(float(one["transport"]), float(one["pair_transport"])) for one in smoothed]
     return Section("The kernel", sentences=[smoothing_effect(*two) for two in totals])
 
-# %% ../../nbs/reporting/summary.ipynb #0526ceb9
+# %% ../../nbs/reporting/summary.ipynb #2e41462e
 def _one_system(cell: xr.Dataset, show: Show) -> Iterator[Section]:
     each = _by_estimator(cell)
     yield _trusted(each, show)
@@ -117,7 +124,7 @@ def _one_system(cell: xr.Dataset, show: Show) -> Iterator[Section]:
 def _several_systems(cell: xr.Dataset, show: Show) -> Iterator[Section]:
     systems = {caption(at): one for at, one in cells(cell, ["system"])}
     names = [name for name in _COMPARED if cell[name].notnull().any()]
-    noisy = "signal_transport" in cell and (cell["noise_share"] > MUCH_NOISE).any()
+    noisy = "signal_transport" in cell and is_noisy(cell)
     shown = [*names, "noise_share", *_SIGNAL] if noisy else names
     rows = [[label, *(show(one, name, 4) for name in shown)] for label, one in systems.items()]
     yield Section("Systems", ["", *shown], rows)
@@ -132,7 +139,10 @@ def _several_systems(cell: xr.Dataset, show: Show) -> Iterator[Section]:
     yield Section("Differences", ["", *(name.removesuffix("_difference") for name in names)], rows)
     yield _verdict(cell)
     yield _in_full(
-        f"In full, with the estimator {cell['estimator'].item()}", systems, _IN_FULL, show
+        f"In full, with the estimator {listed(np.unique(cell['estimator']))}",
+        systems,
+        _IN_FULL,
+        show,
     )
 
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import xarray as xr
 
-from ...core.errors import SmoothingWarning, warn
+from ...core.errors import SmoothingWarning, SupportWarning, warn
 from ...core.types import Array
 from ...core.words import listed
 from ...data.pairs import PairSet
 from .bandwidth import median_epsilon
-from ..protocol import Estimator, doubt_few_pairs
+from ..protocol import Estimator
 from ..schema import Moments, Wanted, ratio
 
 # %% ../../../nbs/estimators/kernel/family.ipynb #e290d1a0
@@ -51,7 +51,7 @@ def kernel_sentence(result: xr.Dataset, settings: Mapping[str, Any], over: str) 
         width = f"{listed(result['bandwidth'])} times the median heuristic"
     return f"Smoothed values used a Gaussian kernel over {over}, with bandwidth {width}."
 
-# %% ../../../nbs/estimators/kernel/family.ipynb #a92a7e56
+# %% ../../../nbs/estimators/kernel/family.ipynb #36dc8d5d
 class KernelEstimator(Estimator):
     """An estimator that borrows the successors of neighbours. It needs only `at_epsilons`."""
 
@@ -88,6 +88,11 @@ class KernelEstimator(Estimator):
         if abs(inflation - 1) > 0.5:
             per_time = 1 / (2 * pairs.tau)
             message = smoothing_effect(moments.energy * per_time, raw.energy * per_time)
-            message += ' Rely on pair_transport, and on estimator="crossfit" for the split.'
+            message += ' Rely on pair_transport, and on estimator="auto" for the split.'
             warn("inflation", message, SmoothingWarning, max(inflation, ratio(1, inflation)))
-        doubt_few_pairs(pairs)
+        if len(pairs) <= pairs.n_units:
+            message = (
+                f"With {len(pairs)} pairs of {pairs.n_units} units the kernel's split into spread "
+                "and coherent is poorly supported. Record more, or reduce the units by PCA."
+            )
+            warn("few", message, SupportWarning, pairs.n_units / len(pairs))

@@ -26,7 +26,7 @@ from ..folds import Folds, Piece
 from ..protocol import Options
 from ..schema import ratio
 
-# %% ../../../nbs/estimators/learners/jobs.ipynb #41f44b9b
+# %% ../../../nbs/estimators/learners/jobs.ipynb #4b6eeefc
 class FoldData(NamedTuple):
     """What each pair is predicted from, and its displacement."""
 
@@ -36,7 +36,7 @@ class FoldData(NamedTuple):
 
 def fold_data(pairs: PairSet) -> FoldData:
     """All the pairs, read-only."""
-    advice = 'Use fewer trials, or learner="ridge", which reads the pairs piece by piece.'
+    advice = "Use fewer trials, or the default learner, which reads the pairs piece by piece."
     check_memory("This learner", (8 * len(pairs), pairs.sources(slice(1)).shape[1]), advice=advice)
     data = FoldData(*pairs.read())
     for array in data:
@@ -67,8 +67,8 @@ class Predictions:
     def predict(self, piece: Piece) -> Array:
         return self._held_out[piece.rows]
 
-# %% ../../../nbs/estimators/learners/jobs.ipynb #6c6cd660
-def _gathered(futures: list[Any], bar: Any) -> Iterator[Array]:
+# %% ../../../nbs/estimators/learners/jobs.ipynb #1c937f77
+def _gathered(futures: list[Any], bar: Any) -> Iterator[Any]:
     for future in futures:
         yield future.result()
         bar.update()
@@ -77,7 +77,7 @@ def _gathered(futures: list[Any], bar: Any) -> Iterator[Array]:
 @contextmanager
 def run_folds(
     jobs: Sequence[Callable], data: FoldData, client: Any, *, parallel: bool
-) -> Iterator[Iterator[Array]]:
+) -> Iterator[Iterator[Any]]:
     """Give an iterator over `job(data, stop)` for each job."""
     if client is not None:
         (sent,) = scatter(client, [data])

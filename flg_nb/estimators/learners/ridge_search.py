@@ -117,7 +117,7 @@ class _Search:
             chosen.append(_choose(partial(self._loss, hidden)))
         return chosen
 
-# %% ../../../nbs/estimators/learners/ridge_search.ipynb #9700f99c
+# %% ../../../nbs/estimators/learners/ridge_search.ipynb #62e46192
 @dataclass(frozen=True)
 class RidgeFits:
     """What the ridge learnt without each fold."""
@@ -133,8 +133,8 @@ class RidgeFits:
         return self.predictors[piece.part](piece.x)
 
 
-def fit_ridges(pairs: PairSet, folds: Folds, random_state: int, scored: bool = True) -> RidgeFits:
-    """Choose and fit a predictor for each fold. Unless `scored`, the training error is NaN."""
+def fit_ridges(pairs: PairSet, folds: Folds, random_state: int) -> RidgeFits:
+    """Choose and fit a predictor for each fold."""
     search = _Search(pairs, folds, random_state)
     settings = search.settings()
     summed = lru_cache(1)(partial(search.ridge, small=False))  # large, so one width at a time
@@ -146,7 +146,7 @@ def fit_ridges(pairs: PairSet, folds: Folds, random_state: int, scored: bool = T
     def fit(index: int) -> tuple[RidgePredictor, list[float]]:
         ridge, predictor = summed(settings[index].width), refit(index)
         seen, unseen = ridge.parts - folds.folds[index], ridge.parts & folds.folds[index]
-        training = [ridge.error(predictor, seen) if scored else np.nan, ridge.energy(seen)]
+        training = [ridge.error(predictor, seen), ridge.energy(seen)]
         return predictor, [*training, ridge.error(predictor, unseen), ridge.energy(unseen)]
 
     found: dict[int, tuple[RidgePredictor, list[float]]] = {}

@@ -20,13 +20,13 @@ from ...data.pairs import match_rows
 from ...data.recording import recordings
 from ..budget_plots import SOURCE_COLORS
 from ..canvas import legend, rows_of, short
-from ..entries import caption, from_model
+from ..entries import caption, from_model, is_noisy
 from ..evidence import Evidence
 from ..plots import plot_comparison
 from .answer import Answer, across, percent
 from ..style import GREY, colors_for
 
-# %% ../../../nbs/reporting/questions/how_far.ipynb #980792a9
+# %% ../../../nbs/reporting/questions/how_far.ipynb #cae0adcf
 def _against_lag(evidence: Evidence) -> xr.Dataset:
     states, lags = evidence.states(), {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}
     if evidence.signal_budget is not None:  # short bins need longer lags to show the signal
@@ -35,14 +35,14 @@ def _against_lag(evidence: Evidence) -> xr.Dataset:
     for recording in recordings(states):
         count = {lag: len(match_rows(recording.position, lag)[0]) for lag in lags | {evidence.lag}}
         lags = {lag for lag in lags if 4 * count[lag] >= count[evidence.lag]}
-    options = evidence.options("normalize", "metric", "weights", "by", "noise")
-    options["noise"] = options.get("noise") or "independent"
+    options = evidence.options("normalize", "metric", "weights", "by", "groups", "random_state")
     if isinstance(options.get("weights"), list):
         raise InputError("Weights that were given for each pair hold at one lag only.")
     if len(lags := lags | {evidence.lag}) < 2:
         raise InputError("These data have pairs at one lag only.")
-    estimator = "pairs" if from_model(evidence.result) else "latent"
-    return geometry(states, lag=sorted(lags), estimator=estimator, **options)
+    if not is_noisy(evidence.result):
+        return geometry(states, lag=sorted(lags), estimator="pairs", **options)
+    return geometry(states, lag=sorted(lags), estimator="latent", noise=evidence.noise(), **options)
 
 
 def _draw_curves(ax: Axes, rows: list[tuple[dict, xr.Dataset]]) -> None:
@@ -64,11 +64,13 @@ def _draw_curves(ax: Axes, rows: list[tuple[dict, xr.Dataset]]) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     legend(ax, 3)
 
-# %% ../../../nbs/reporting/questions/how_far.ipynb #825d9b98
+# %% ../../../nbs/reporting/questions/how_far.ipynb #3dc081ed
 def _noise_clause(evidence: Evidence, curves: xr.Dataset | None) -> str:
     if from_model(evidence.result):
         return "they were read from a model, so none of that is measurement noise"
     result = evidence.result
+    if evidence.settings.get("noise", "auto") is None:
+        return "the states were taken to have no measurement noise"
     if "noise_share" not in result and curves is not None:
         result = curves.sel(lag=evidence.lag)
     if "noise_share" not in result:

@@ -12,14 +12,13 @@ import numpy as np
 import xarray as xr
 
 from ...analysis.input_checks import ON_INPUTS
+from ...analysis.table import kind_of
 from ...core.errors import InputError
 from ...core.words import listed
 from ...estimators.budget import SOURCES
-from ...estimators.nonlinearity import NONLINEAR
-from ...estimators.table import kind_of
 from ..budget_plots import SOURCE_COLORS, plot_budget, plot_input_delay
 from ..canvas import legend, rows_of, short
-from ..entries import caption, is_budget, is_noisy, is_of_law, settings_of
+from ..entries import caption, is_budget, is_noisy, settings_of
 from ..evidence import Evidence
 from .answer import Answer, across, percent
 from ..style import FLOOR, GREY
@@ -45,7 +44,7 @@ def _from_fraction(evidence: Evidence) -> xr.Dataset | None:
     floor = (1 - noise) * one.get(f"{name}_floor", np.nan)
     return budget.assign(state_floor=floor, inputs_alone=np.nan)
 
-# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #f94912bc
+# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #dae9648d
 _CLAUSES = {
     "noise": "measurement noise is {}",
     "state": "the state predicts {}",
@@ -72,10 +71,6 @@ _BARS = (
 )
 
 
-def _model(budget: xr.Dataset) -> str:
-    return "fitted law of motion" if is_of_law(budget) else "linear model of the signal"
-
-
 def _at_floor(budget: xr.Dataset) -> list[str]:
     state = budget.sel(source="state")
     signal = 1 - budget["share"].sel(source="noise", drop=True)
@@ -84,7 +79,7 @@ def _at_floor(budget: xr.Dataset) -> list[str]:
         return ["The state's share is at its floor: no sign of further dynamics."]
     return []
 
-# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #c4560632
+# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #f0bee9d2
 def _draw_against_lag(answer: Answer, evidence: Evidence, lag: int) -> None:
     lags = sorted({max(1, round(lag * factor)) for factor in (0, 1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2)})
     curves = evidence.through_noise(lags if len(lags) > 2 else [1, 2, 3], confidence=None)
@@ -116,16 +111,16 @@ def _of_signal(answer: Answer, evidence: Evidence, budget: xr.Dataset) -> None:
     answer.sentence = _sentence(budget, "signal_share", subject)
     answer.sentence += f" Measurement noise, which is left out, is {noise} of the observed motion."
     answer.rows_panel(partial(plot_budget, signal=True), budget, "share")
-    answer.caption = f"{_BARS} The shares are those of a {_model(budget)}."
+    answer.caption = f"{_BARS} The signal is that of a fitted law of motion."
     answer.notes += _at_floor(budget)
     answer.notes.append("That lag is half the timescale, or as near as the trials allow.")
     try:
         _draw_against_lag(answer, evidence, int(budget["lag"].min()))
-        answer.caption += " The curves are a linear model's shares at other lags."
+        answer.caption += " The curves are its shares at other lags."
     except InputError as error:
         answer.notes.append(f"There is no budget against the lag. {error}")
 
-# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #87cf0782
+# %% ../../../nbs/reporting/questions/what_moves_them.ipynb #98054805
 def what_moves_them(evidence: Evidence) -> Answer:
     """The shares of noise, state, inputs and history."""
     answer = Answer("What moves them?", "")
@@ -137,9 +132,6 @@ def what_moves_them(evidence: Evidence) -> Answer:
     if whole is not None and "share_by_delay" in whole and whole["share_by_delay"].any():
         plot_input_delay(whole, ax=answer.panel(4.6, 3.3))
     signal = evidence.signal_budget
-    of_signal = [] if signal is None else [str(text) for text in np.ravel(signal["verdict"])]
-    if any(NONLINEAR in verdict for verdict in verdicts + of_signal):
-        answer.notes.append(NONLINEAR)
     if signal is not None and signal["signal_share"].notnull().any():
         _of_signal(answer, evidence, signal)
         if whole is not None and whole is not signal and whole["share"].notnull().any():
@@ -157,7 +149,7 @@ def what_moves_them(evidence: Evidence) -> Answer:
     answer.sentence, answer.caption = _sentence(budget), _BARS
     answer.rows_panel(plot_budget, budget, "share")
     if budget["share"].sel(source="noise").max() > 0:
-        answer.caption += f" Beside the noise, the shares are those of a {_model(budget)}."
+        answer.caption += " Beside the noise, the shares are those of the signal."
     else:
         answer.caption += " A better learner, or more data, may find more than is shown."
     answer.notes[:0] = _at_floor(budget)
