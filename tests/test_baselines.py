@@ -59,12 +59,16 @@ def test_dead_and_copied_units_add_no_mode(states):
         np.testing.assert_allclose(padded[name][:5], plain[name], atol=1e-8)
 
 
-def test_few_pairs_warn_and_wide_data_equal_their_span(states):
+def test_few_pairs_fit_no_map_and_wide_data_equal_their_span(states):
     few = states[:1, :9]
     basis = np.linalg.qr(np.random.default_rng(1).normal(size=(300, 5)))[0]
     with pytest.warns(flg.SupportWarning, match="8 pairs in 5 dimensions"):
         narrow, wide = flg.baselines(few), flg.baselines(few @ basis.T)
-    names = [*SCALARS, "tica", "vamp"]
+    assert all(narrow[name].isnull().all() for name in ("dmd_r2", "tica", "vamp"))
+    assert narrow.effective_rank > 1 and narrow.lagged_skew > 0
+    xr.testing.assert_allclose(wide[SCALARS], narrow[SCALARS])
+    names, enough = [*SCALARS, "tica", "vamp"], states[:1, :13]
+    narrow, wide = flg.baselines(enough), flg.baselines(enough @ basis.T)
     xr.testing.assert_allclose(wide[names].isel(mode=slice(5)), narrow[names])
 
 

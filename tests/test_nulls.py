@@ -105,4 +105,17 @@ def test_bad_input(data, options, message):
 def test_drifts_over_a_session_are_not_taken_for_coupling(rng):
     states = rng.normal(size=(30, 10, 6)) + 0.5 * rng.normal(size=(30, 1, 6)).cumsum(axis=0)
     with pytest.warns(flg.DataWarning, match="drift over the session"):
-        flg.null_test(states, null="unit", n=19)
+        p = flg.null_test(states, null=["time", "unit"], n=19).p
+    assert p.sel(null="unit").isnull().all() and p.sel(null="time").notnull().all()
+    with pytest.raises(flg.InputError, match="within="):
+        flg.surrogates(states, "unit")
+    blocks = flg.trajectories(states, coords={"block": ("trial", np.arange(30) // 3)})
+    assert flg.null_test(blocks, null="unit", within="block", n=19).p.notnull().all()
+
+
+def test_a_covariance_null_that_misses_has_no_p(monkeypatch):
+    monkeypatch.setattr(
+        "flg_nb.analysis.max_entropy.fit_variances", lambda e: (np.ones([*map(len, e)]), 0.2)
+    )
+    with pytest.warns(flg.DataWarning, match="misses the covariances"):
+        assert flg.null_test(STATES, null="covariance", n=19).p.isnull().all()

@@ -59,7 +59,7 @@ def _summaries(c00: Array, c0t: Array, ctt: Array, shift: Array, ridge: float) -
         "vamp": np.linalg.svdvals(s0 @ c0t @ st)[: min(rank, rank_t)],
     }
 
-# %% ../../nbs/analysis/baselines.ipynb #b4115aec
+# %% ../../nbs/analysis/baselines.ipynb #744f4c0e
 _LONG_NAMES = {
     "effective_rank": "static effective rank of the sources",
     "numerical_rank": "numerical rank of the sources",
@@ -76,15 +76,16 @@ def _cell(pairs: PairSet, ridge: float) -> xr.Dataset:
     if len(pairs) <= 2 * (rank := values["numerical_rank"]):
         message = (
             f"With {len(pairs)} pairs in {rank} dimensions a linear map fits even noise, so "
-            "dmd_r2, tica and vamp are too large. Record more, or reduce the units by PCA."
+            "dmd_r2, tica and vamp are NaN. Record more, or reduce the units by PCA."
         )
         warn("few", message, SupportWarning, rank / len(pairs))
+        values |= {name: values[name] * np.nan for name in ("dmd_r2", "tica", "vamp")}
     for name in ("tica", "vamp"):
         missing = pairs.n_units - len(values[name])
         values[name] = ("mode", np.pad(values[name], (0, missing), constant_values=np.nan))
     return xr.Dataset(values, {"mode": np.arange(pairs.n_units)})
 
-# %% ../../nbs/analysis/baselines.ipynb #2d47b764
+# %% ../../nbs/analysis/baselines.ipynb #4bd88757
 @entry_point
 def baselines(
     data: Any,
@@ -109,7 +110,8 @@ def baselines(
     -------
     xarray.Dataset
         `effective_rank`, `numerical_rank`, `dmd_r2` and `lagged_skew`; `tica` and `vamp` on
-        `mode`, largest magnitude first and NaN beyond the numerical rank.
+        `mode`, largest magnitude first and NaN beyond the numerical rank. `dmd_r2`, `tica` and
+        `vamp` are NaN unless there are more than two pairs for each dimension of that rank.
     """
     ridge = 0.0 if np.isscalar(ridge) and ridge == 0 else check_positive("ridge", ridge)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, weights=weights, by=by)

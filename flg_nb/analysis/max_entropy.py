@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['fit_variances', 'MaxEntropy', 'fit_max_entropy']
 
-# %% ../../nbs/analysis/max_entropy.ipynb #2a75c12c
+# %% ../../nbs/analysis/max_entropy.ipynb #a26706e9
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.errors import SupportWarning, warn
 from ..core.types import Array
 
 # %% ../../nbs/analysis/max_entropy.ipynb #d56573e1
@@ -37,9 +36,9 @@ def _newton_step(variances: Array, excess: Array) -> list[Array]:
     step = np.linalg.solve(scaled, excess / size) / size
     return np.split(step, np.cumsum(variances.shape)[:2])
 
-# %% ../../nbs/analysis/max_entropy.ipynb #19559a50
-def fit_variances(eigenvalues: list[Array]) -> Array:
-    """The array d whose sums over two axes are the `eigenvalues` of the third."""
+# %% ../../nbs/analysis/max_entropy.ipynb #24b477b1
+def fit_variances(eigenvalues: list[Array]) -> tuple[Array, float]:
+    """The d whose sums over two axes are the `eigenvalues` of the third, and their worst error."""
     multipliers, targets = [1 / values for values in eigenvalues], np.concatenate(eigenvalues)
     for _ in range(200):
         for axis, target in enumerate(eigenvalues):
@@ -54,12 +53,9 @@ def fit_variances(eigenvalues: list[Array]) -> Array:
         moved = [one + length * change for one, change in zip(multipliers, step, strict=True)]
         least = sum(one.min() for one in moved)
         multipliers = [one - one.min() + least / 3 for one in moved]
-    if worst > 1e-3:
-        message = f"The null's covariances match those of the data only to within {worst:.1%}."
-        warn("entropy", message, SupportWarning, worst)
-    return variances
+    return variances, float(worst)
 
-# %% ../../nbs/analysis/max_entropy.ipynb #8143a275
+# %% ../../nbs/analysis/max_entropy.ipynb #357a2b01
 @dataclass(frozen=True)
 class MaxEntropy:
     """A fitted null. Directions in which the data do not vary are left out of the `bases`."""
@@ -67,6 +63,7 @@ class MaxEntropy:
     mean: Array
     bases: list[Array]
     variances: Array
+    mismatch: float  # the largest relative error of an eigenvalue
 
     def draw(self, rng: np.random.Generator) -> Array:
         """One random array on (trial, time, unit)."""
@@ -89,5 +86,5 @@ def fit_max_entropy(values: Array) -> MaxEntropy:
         varies = singular > 1e-6 * singular[0]  # the rest is rounding, in single precision
         bases.append(vectors[:, varies])
         eigenvalues.append(singular[varies] ** 2)
-    variances = fit_variances(eigenvalues) if centred.any() else np.zeros((0, 0, 0))
-    return MaxEntropy(values - centred, bases, variances)
+    variances, mismatch = fit_variances(eigenvalues) if centred.any() else (np.zeros((0, 0, 0)), 0)
+    return MaxEntropy(values - centred, bases, variances, mismatch)

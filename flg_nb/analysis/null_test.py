@@ -150,7 +150,7 @@ def _against(observed: Array, drawn: Array, valid: bool) -> xr.Dataset:
     variables = {name: ("statistic", values) for name, values in found.items()}
     return xr.Dataset(variables, {"statistic": STATISTICS})
 
-# %% ../../nbs/analysis/null_test.ipynb #35375ac1
+# %% ../../nbs/analysis/null_test.ipynb #a1b79077
 def _test(
     pairs: PairSet,
     *,
@@ -172,9 +172,10 @@ def _test(
     parts = []
     with progress(len(nulls), "nulls") as stage:
         for null in nulls.values():
-            parts.append(
-                _against(observed, _draws(statistics, null, n, random_state, client), valid)
-            )
+            if null.flaw:
+                warn(f"flaw {null.name}", f"{null.flaw} Its p-values are NaN.", DataWarning)
+            drawn = _draws(statistics, null, n, random_state, client)
+            parts.append(_against(observed, drawn, valid and not null.flaw))
             stage.update()
     return along(parts, "null", list(nulls), swept).assign(fraction_floor=pair_moments(pairs).floor)
 
@@ -207,7 +208,7 @@ def _fit_all(cells: Cells, within: str | None) -> dict[str, list[Null]]:
             fitted[name] = _fit(cells, name, within)
     return fitted
 
-# %% ../../nbs/analysis/null_test.ipynb #60eb9218
+# %% ../../nbs/analysis/null_test.ipynb #2cdc875a
 _NAMES = {
     "observed": "the statistic of the data",
     "p": "one-sided p-value: is the statistic larger than under the null?",
@@ -244,7 +245,8 @@ def null_test(
     xarray.Dataset
         `observed`, the one-sided `p`, and the null's central 95% from `null_low` to `null_high`, on
         `statistic` (`fraction`, by a held-out linear predictor, and `circulation`) and on `null`;
-        and the data's `fraction_floor`.
+        and the data's `fraction_floor`. Where a null does not suit the data, `p` is NaN and a
+        warning says why.
     """
     names, swept = (list(NULLS), True) if null is None else as_list("null", null)
     for name in names:

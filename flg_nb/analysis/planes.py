@@ -44,33 +44,47 @@ def _schur_planes(skew: Array, count: int) -> tuple[Array, Array]:
         strengths[plane], bases[plane] = omega[index], [first, first @ skew / omega[index]]
     return strengths, bases
 
-# %% ../../nbs/analysis/planes.ipynb #a9ffd598
-def _turn(x: Array, y: Array, rho: Array) -> complex:
+# %% ../../nbs/analysis/planes.ipynb #9e3c6785
+def _correlation(pairs: PairSet, x: Array, y: Array) -> Array:
+    """The lagged covariance of (axis, pair) projections, whitened to a trace of at most 1."""
+    x, y = (end.T - end @ pairs.rho for end in (x, y))
+    whitener = inverse_root((x.T * pairs.rho) @ x + (y.T * pairs.rho) @ y)[0]
+    return whitener @ (x.T * pairs.rho) @ y @ whitener
+
+
+def _turn(cross: Array) -> complex:
     """The mean turn is its angle, and the correlation along that turn is its size."""
-    x, y = x - rho @ x, y - rho @ y
-    whitener = inverse_root((x.T * rho) @ x + (y.T * rho) @ y)[0]
-    cross = whitener @ (x.T * rho) @ y @ whitener
     return complex(np.trace(cross), cross[0, 1] - cross[1, 0])
 
-# %% ../../nbs/analysis/planes.ipynb #2cfa08eb
-def _is_one_rhythm(pairs: PairSet, basis: Array, turn: complex) -> bool:
-    angle, size = np.angle(turn), min(abs(turn), 0.999)
+# %% ../../nbs/analysis/planes.ipynb #4bbf896d
+def _at_lag(pairs: PairSet, basis: Array, lag: int) -> Array | None:
+    """The correlation of the same states at another lag, if enough of them have a pair there."""
+    source, successor = match_rows(pairs.recording.position, lag)
+    inside = np.isin(source, pairs.source) & np.isin(successor, pairs.successor)
+    if 2 * inside.sum() < len(pairs):
+        return None
+    other = replace(pairs, source=source[inside], successor=successor[inside], weights=None)
+    return _correlation(other, *_projected(other, basis))
+
+
+def _is_one_rhythm(pairs: PairSet, basis: Array, cross: Array) -> bool:
+    turn = _turn(cross)
+    angle, size, motion = np.angle(turn), min(abs(turn), 0.999), 1 - turn.real
+    error = np.sqrt(max(1 - abs(turn) ** 2, 0) / (2 * len(pairs))) / size  # of the angle
+    if error > angle / 20:
+        return False
+    step = _at_lag(pairs, basis, 1) if pairs.lag > 1 else None
+    if step is not None and abs(pairs.lag * np.angle(_turn(step)) - angle) > np.pi:
+        return False
     times = max(2, int(min(np.pi / 2 / max(abs(angle), 1e-9), np.log(0.5) / np.log(size))))
-    while times >= 2:
-        source, successor = match_rows(pairs.recording.position, times * pairs.lag)
-        inside = np.isin(source, pairs.source) & np.isin(successor, pairs.successor)
-        if 2 * inside.sum() >= len(pairs):
-            break
+    while times >= 2 and (later := _at_lag(pairs, basis, times * pairs.lag)) is None:
         times //= 2
-    else:
-        return True  # there are no longer lags to test it on
-    longer = replace(pairs, source=source[inside], successor=successor[inside], weights=None)
-    x, y = _projected(longer, basis)
-    later = _turn(x.T, y.T, longer.rho)
-    missed = abs(np.angle(later * np.exp(-1j * times * angle)))
-    signal = (abs(turn) ** times / max(abs(later), 1e-9)) ** (1 / (times - 1))  # its size at lag 0
-    noisy = 1 - signal > (1 - turn.real) / 2
-    return bool(missed < min(times * abs(angle), np.pi) / 4 and not noisy)
+    if later is None:
+        return 1 - abs(turn) < motion / 10
+    eigenvalue = np.linalg.eigvals(np.linalg.pinv(cross) @ later)[0]
+    again = abs(np.angle(eigenvalue)) / (times - 1)
+    signal = abs(turn) / max(abs(eigenvalue), 1e-9) ** (1 / (times - 1))  # the size at lag 0
+    return bool(abs(again - angle) < angle / 10 and -motion / 10 < 1 - signal < motion / 2)
 
 
 def _projected(pairs: PairSet, bases: Array) -> tuple[Array, Array]:
@@ -79,12 +93,12 @@ def _projected(pairs: PairSet, bases: Array) -> tuple[Array, Array]:
     sources, successors = zip(*blocks, strict=True)
     return np.concatenate(sources, axis=-1), np.concatenate(successors, axis=-1)
 
-# %% ../../nbs/analysis/planes.ipynb #5de53b43
+# %% ../../nbs/analysis/planes.ipynb #2aeaa01d
 _NAMES = {
     "strength": "eigenvalue modulus of W_pair in the plane",
     "share": "the plane's share of the squared circulation",
-    "frequency": "cycles per unit of time",
-    "one_rhythm": "1 if the plane turns as one clean rotation, so that its frequency holds",
+    "frequency": "cycles per unit of time; NaN unless the plane turns as one clean rotation",
+    "one_rhythm": "1 if the plane turns as one clean rotation, and so has a frequency",
     "basis": "axes of the plane, in normalised coordinates",
     "projection": "normalised states on the plane's axes",
 }
@@ -95,14 +109,16 @@ def planes_of(pairs: PairSet, count: int) -> xr.Dataset:
     recording, skew = pairs.recording, pair_moments(pairs).flow.matrix() / pairs.tau
     strengths, bases = _schur_planes(skew, min(count, max(1, pairs.n_units // 2)))
     x, y = _projected(pairs, bases)
-    turns, steady = np.full(len(bases), np.nan), np.zeros(len(bases))
+    turns = np.full(len(bases), np.nan)
     for plane in np.flatnonzero(strengths):
-        turn = _turn(x[plane].T, y[plane].T, pairs.rho)
-        turns[plane], steady[plane] = np.angle(turn), _is_one_rhythm(pairs, bases[plane], turn)
-    if strengths[0] and not steady[0]:
+        cross = _correlation(pairs, x[plane], y[plane])
+        if _is_one_rhythm(pairs, bases[plane], cross):
+            turns[plane] = np.angle(_turn(cross))
+    if strengths[0] and np.isnan(turns[0]):
         message = (
-            "The strongest plane does not turn as one clean rotation, so its frequency depends on "
-            "the lag. Noise, a filter or several rhythms do this. Use flg.timescales for rhythms."
+            "The strongest plane cannot be shown to turn as one clean rotation, so its frequency "
+            "is NaN. Noise, a filter, several rhythms, few pairs or a lag of over half a turn do "
+            "this. Use flg.timescales for rhythms."
         )
         warn("frequency", message, DataWarning)
     place, times = time_axis(recording)
@@ -113,7 +129,7 @@ def planes_of(pairs: PairSet, count: int) -> xr.Dataset:
         "strength": ("plane", strengths),
         "share": ("plane", ratio(2 * strengths**2, (skew**2).sum())),
         "frequency": ("plane", turns / (2 * np.pi * pairs.tau)),
-        "one_rhythm": ("plane", steady),
+        "one_rhythm": ("plane", np.isfinite(turns).astype(float)),
         "basis": (("plane", "axis", "unit"), bases),
         "projection": (("plane", "axis", "trial", "time"), projection),
     }
@@ -136,8 +152,8 @@ def planes(
 
     The options are those of `geometry`. Returns `strength`, `share` and `frequency` on `plane`,
     `basis` on `(plane, axis, unit)` and `projection` on `(plane, axis, trial, time)`. Noise has
-    planes too, so check `circulation_test` first. `frequency` is for clean data, and holds only
-    where `one_rhythm` is 1; `timescales` finds the rhythms of a recording.
+    planes too, so check `circulation_test` first. `frequency` is NaN, and `one_rhythm` 0, unless
+    the plane turns as one clean rotation; `timescales` finds the rhythms of a noisy recording.
     """
     count = check_count("n_planes", n_planes)
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, weights=weights, by=by)

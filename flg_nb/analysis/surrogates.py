@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NULLS', 'Null', 'surrogates']
 
-# %% ../../nbs/analysis/surrogates.ipynb #9ffce360
+# %% ../../nbs/analysis/surrogates.ipynb #b3c5cda5
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 
 from .max_entropy import fit_max_entropy
 from ..core.checks import check_choice, check_count, entry_point
-from ..core.errors import DataWarning, InputError, warn
+from ..core.errors import InputError
 from ..core.memory import check_memory
 from ..core.types import Array
 from ..data.arrays import Store
@@ -23,11 +23,12 @@ from ..data.recording import Recording, Trajectories, map_recordings
 from ..data.timing import step_index
 from ..data.trajectories import trajectories
 
-# %% ../../nbs/analysis/surrogates.ipynb #066912eb
+# %% ../../nbs/analysis/surrogates.ipynb #c3068f50
 class Null:
     """Draws of one null for one recording."""
 
     name = ""
+    flaw = ""  # why these data cannot be compared with the draws, if so
 
     def __init__(self, recording: Recording, within: str | None) -> None:
         if recording.explicit:
@@ -100,7 +101,7 @@ class _Trial(Null):
     def _states(self, rng: np.random.Generator) -> Array:
         return self.values[_permutation(self._cell, rng.random(len(self._cell)))]
 
-# %% ../../nbs/analysis/surrogates.ipynb #0f2307d3
+# %% ../../nbs/analysis/surrogates.ipynb #724c4cd8
 def _drift(cube: Array, cell: Array) -> float:
     """The correlation of each unit's mean with that in the next trial of its cell, if clear."""
     means = pd.DataFrame(cube.mean(axis=1))
@@ -120,12 +121,11 @@ class _Unit(Null):
         self._cube, self._cell = self._as_cube()
         self._need_company(self._cell, "trials")
         if (drift := _drift(self._cube, self._cell)) > 0:
-            message = (
+            self.flaw = (
                 f"The units drift over the session: successive trials correlate at {drift:.2f}. "
-                "Independent drifts alone would stand out from the null 'unit', so a small p does "
-                "not show coupling. Label short blocks of trials, and pass that label as within=."
+                "Independent drifts alone would stand out from the null 'unit', so it cannot show "
+                "coupling. Label short blocks of trials, and pass that label as within=."
             )
-            warn("drift", message, DataWarning, drift)
 
     def _states(self, rng: np.random.Generator) -> Array:
         n_trials, _, n_units = self._cube.shape
@@ -141,6 +141,11 @@ class _Covariance(Null):
         super().__init__(recording, within)
         self._cube, self._cell = self._as_cube()
         self._fits = {c: fit_max_entropy(self._cube[self._cell == c]) for c in set(self._cell)}
+        if (worst := max(fit.mismatch for fit in self._fits.values())) > 1e-3:
+            self.flaw = (
+                f"The null 'covariance' misses the covariances of the data by up to {worst:.1%}. "
+                "Keep the leading components, with prepare(components=...), or use another null."
+            )
 
     def _states(self, rng: np.random.Generator) -> Array:
         drawn = np.empty_like(self._cube)
@@ -151,7 +156,7 @@ class _Covariance(Null):
 
 NULLS: dict[str, type[Null]] = {kind.name: kind for kind in (_Time, _Trial, _Unit, _Covariance)}
 
-# %% ../../nbs/analysis/surrogates.ipynb #923616ae
+# %% ../../nbs/analysis/surrogates.ipynb #fb9556c3
 @entry_point
 def surrogates(
     data: Any, null: str, *, within: str | None = None, random_state: int = 0
@@ -174,7 +179,9 @@ def surrogates(
     rng = np.random.default_rng(check_count("random_state", random_state, 0))
 
     def draw(recording: Recording) -> Recording:
-        drawn = NULLS[null](recording, within).draw(rng)
+        if (fitted := NULLS[null](recording, within)).flaw:
+            raise InputError(fitted.flaw)
+        drawn = fitted.draw(rng)
         return drawn.noting("surrogate", null=null, within=within, random_state=int(random_state))
 
     return map_recordings(trajectories(data), draw)

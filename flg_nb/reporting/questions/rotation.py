@@ -26,7 +26,7 @@ from ..plots import plot_comparison
 from .answer import Answer, across
 from .portrait import draw_portrait
 
-# %% ../../../nbs/reporting/questions/rotation.ipynb #b1fb92c5
+# %% ../../../nbs/reporting/questions/rotation.ipynb #0f7944ae
 class _Finding(NamedTuple):
     name: str
     pairs: PairSet
@@ -43,7 +43,7 @@ def _findings(evidence: Evidence) -> list[_Finding]:
         found = _Finding(caption(at), pairs, p if n_parts >= FEWEST else None)
         if found.p is not None and p < 0.05:
             plane = planes_of(pairs, 1).isel(plane=0)
-            plane["one_rhythm"] *= not is_noisy(evidence.result)
+            plane["frequency"] = plane["frequency"].where(not is_noisy(evidence.result))
             found = found._replace(residual_p=residual_p_value(pairs, groups, seed), plane=plane)
         findings.append(found)
     return findings
@@ -51,9 +51,9 @@ def _findings(evidence: Evidence) -> list[_Finding]:
 
 def _speed(plane: xr.Dataset) -> str:
     """The plane's frequency; empty if noise or several rhythms make it meaningless."""
-    return number(abs(float(plane["frequency"])), 2) if plane["one_rhythm"] else ""
+    return number(float(plane["frequency"]), 2) if plane["frequency"].notnull() else ""
 
-# %% ../../../nbs/reporting/questions/rotation.ipynb #af5051bf
+# %% ../../../nbs/reporting/questions/rotation.ipynb #0af98f2e
 def _sentence(findings: list[_Finding]) -> str:
     tested = [found.p for found in findings if found.p is not None]
     planes = [found.plane for found in findings if found.plane is not None]
@@ -62,7 +62,7 @@ def _sentence(findings: list[_Finding]) -> str:
     if not planes:
         relation = "=" if len(tested) == 1 else "≥"
         return f"There is no evidence of circulation (p {relation} {min(tested):.2g})"
-    speeds = [_speed(plane) for plane in sorted(planes, key=lambda one: abs(one["frequency"]))]
+    speeds = [_speed(plane) for plane in sorted(planes, key=lambda one: one["frequency"])]
     span = " to ".join(dict.fromkeys([speeds[0], speeds[-1]]))
     speed = f", at {span} cycles per unit of time" if all(speeds) else ""
     if len(findings) == 1:
@@ -77,7 +77,8 @@ def _sentence(findings: list[_Finding]) -> str:
 def _beyond_nulls(nulls: xr.Dataset) -> str:
     p_values = nulls["p"].sel(statistic="circulation")
     p_values = p_values if "null" in p_values.dims else p_values.expand_dims("null")
-    if p_values.isnull().all():
+    p_values = p_values.dropna("null", how="all")
+    if not p_values.size:
         return "the nulls give no p-value here"
     beaten = (p_values <= 0.05).all([dim for dim in p_values.dims if dim != "null"])
     names, more = p_values["null"].values, beaten.values
@@ -106,7 +107,7 @@ def _causes(findings: list[_Finding]) -> list[str]:
         notes.append("Single trials also circulate around their mean time course.")
     return notes
 
-# %% ../../../nbs/reporting/questions/rotation.ipynb #366d0555
+# %% ../../../nbs/reporting/questions/rotation.ipynb #8e139a46
 _CIRCULATION = (
     "States circulate if they go round more one way than the other. The simplest account is that "
     "they would look the same played backwards, and p tests that."
@@ -158,7 +159,8 @@ def is_it_more(evidence: Evidence) -> Answer:
         )
         return answer
     answer.sentence += f"; {_beyond_nulls(nulls)}."
-    if absent := [name for name in NULLS if name not in nulls["null"]]:
+    tested = nulls["null"].where(nulls["p"].notnull()).values
+    if absent := [name for name in NULLS if name not in tested]:
         answer.notes.append(f"Not asked for, or not possible with these trials: {listed(absent)}.")
     answer.rows_panel(plot_nulls, nulls.sel(statistic="circulation"), "p")
     answer.caption += (
