@@ -349,15 +349,41 @@ def test_variables_beside_the_states(tmp_path):
     states = flg.load(path, time="t", labels="cue", **options)
     assert_trials(states, [BATCH[i, :n, ::2] for i, n in enumerate([9, 3, 5, 7])])
     assert only(states).dt == 0.1 and list(only(states).units) == [0, 2]
-    with pytest.warns(flg.DataWarning) as caught:
+    with pytest.raises(flg.InputError, match="axis 0 is time"):
         flg.load(path, missing="drop", units="0:2")
-    assert ["axis 0 is time" in str(caught[0].message), "lengths" in str(caught[1].message)] == [
-        1,
-        1,
-    ]
     with pytest.raises(flg.InputError, match="intervals does not apply"):
         flg.load(path, intervals="trials")
     assert flg.inspect(path).splitlines()[-1].count("--lengths lengths") == 1
+
+
+@pytest.mark.parametrize("name", ["lengths", "mask"])
+@pytest.mark.parametrize("layout", ["trial,time,unit", "time,unit,trial", "one array a trial"])
+def test_a_files_own_padding_is_left_out_or_asked_about(tmp_path, name, layout):
+    lengths = np.array([9, 3, 5, 7])
+    real = np.arange(9) < lengths[:, None]
+    marks = {"lengths": lengths, "mask": real}[name]
+
+    def load(states, marks, **options):
+        if layout == "one array a trial":
+            parts = {"x": states, name: marks}
+            arrays = {f"{i}/{key}": parts[key][i] for i in range(4) for key in parts}
+            options["variable"] = "*/x"
+        else:
+            turned = layout.startswith("time")
+            arrays = {"x": states.transpose(1, 2, 0), name: marks.T} if turned else {}
+            arrays = arrays or {"x": states, name: marks}
+            options |= {"variable": "x", "dims": layout}
+        np.savez(tmp_path / "a.npz", **arrays)
+        return flg.load(tmp_path / "a.npz", **options)
+
+    trials = [BATCH[i, :n] for i, n in enumerate(lengths)]
+    for filler in (0, np.nan):
+        assert_trials(load(np.where(real[..., None], BATCH, filler), marks), trials)
+    with pytest.raises(flg.InputError, match=f"{name}='{name}'; if they are real, {name}=''"):
+        load(BATCH, marks)
+    assert_trials(load(BATCH, marks, **{name: name}), trials)
+    assert_trials(load(BATCH, marks, **{name: ""}), list(BATCH))
+    assert_trials(load(BATCH, marks + 0.5), list(BATCH))  # these describe something else
 
 
 def test_netcdf_keeps_labels_and_extra_dimensions(tmp_path):

@@ -71,7 +71,9 @@ def test_the_variables_of_a_netcdf_file_may_be_its_units(tmp_path):
     assert states.attrs["dt"] == 0.25
 
 
-def test_spikes_in_milliseconds_and_trials_in_seconds_are_noticed(rng):
-    trains = list(np.sort(rng.uniform(0, 20_000, (4, 5000))))
-    with pytest.warns(flg.DataWarning, match="one clock"):
-        flg.spikes(trains, events=np.arange(19), window=(0, 1), bin_width=0.25)
+def test_spikes_in_milliseconds_and_trials_in_seconds_are_refused(rng):
+    trains, events = np.sort(rng.uniform(0, 20_000, (4, 5000))), np.arange(19)
+    for times, go in [(trains, events), (trains / 1000, events * 1000)]:
+        with pytest.raises(flg.InputError, match="one clock"):
+            flg.spikes(list(times), events=go, window=(0, 1), bin_width=0.25)
+    flg.spikes(list(trains), events=events + 9000, window=(0, 1), bin_width=0.25)  # a short block

@@ -119,8 +119,11 @@ def test_one_recording_at_a_long_lag(explicit):
 
 def test_pairs_drawn_with_replacement(rng):
     states, drawn = reversible(0.99, 1, 400, 32)[0], rng.integers(390, size=390)
-    with pytest.warns(flg.DataWarning, match="look shuffled"):
-        flg.pairs(states[:-10][drawn], states[10:][drawn])
+    x, y = states[:-10][drawn], states[10:][drawn]
+    for trial in (None, np.zeros(390)):
+        with pytest.raises(flg.InputError, match="look shuffled"):
+            flg.pairs(x, y, trial=trial)
+    flg.pairs(x, y, trial=drawn // 65)
     x, y = rng.normal(size=(2, 390, 32))
     assert abs(fraction(flg.pairs(x[drawn], y[drawn])) - 0.5) < 0.04
 

@@ -130,8 +130,12 @@ def test_wrapper_with_embedding_and_packing(inputs):
         direct,
         flg.record(model, {"tokens": tokens, "lengths": LENGTHS}, lengths=LENGTHS, state="c"),
     )
-    with pytest.warns(flg.DataWarning, match="feeds its padding"):
+    with pytest.raises(flg.InputError, match="feeds its padding"):
         flg.record(model, tokens, lengths=LENGTHS)
+    unpadded = (trial[None, :n] for trial, n in zip(tokens, LENGTHS, strict=True))
+    alone = flg.record(model, unpadded, state="c").to_xarray()
+    np.testing.assert_allclose(alone, direct.to_xarray().sel(time=alone.time), atol=1e-5)
+    flg.record(model, tokens, mask=torch.arange(tokens.shape[1]).expand_as(tokens) > 1)  # read last
 
 
 def test_loop_cell_and_function_agree(inputs):

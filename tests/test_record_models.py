@@ -95,7 +95,7 @@ def test_unknown_axes_are_asked_for(x):
     model = Around(nn.Sequential(nn.Conv1d(4, 6, 1), nn.ReLU()), 1, 2)
     with pytest.raises(flg.InputError, match=r"dims=\('trial', 'unit', 'time'\)"):
         flg.record(model, x, layers="inner.1")
-    with pytest.warns(flg.DataWarning, match="Name its axes"):
+    with pytest.raises(flg.InputError, match="Name its axes"):
         flg.record(model, x[:, :6], layers="inner.1")
     close(flg.record(model, x, layers="inner.1", dims="trial,unit,time"), model(x))
 
@@ -177,8 +177,12 @@ def test_batches_equal_recording_at_once(x, batch_first):
 def test_loaders_of_arguments_targets_and_tokens(x):
     model, loader = Sorting(), DataLoader(TensorDataset(x, LENGTHS, torch.randn(5)), 2)
     same(flg.record(model, loader), flg.record(model, (x, LENGTHS)))
-    with pytest.warns(flg.DataWarning, match="look like lengths"):
-        same(flg.record(model.gru, loader), flg.record(model.gru, x))
+    same(flg.record(model.gru, loader), flg.record(model.gru, x))  # no padding, so they are targets
+    loader = DataLoader(TensorDataset(padded := x * REAL[..., None], LENGTHS), 2)
+    with pytest.raises(flg.InputError, match="look like lengths"):
+        flg.record(model.gru, loader)
+    same(flg.record(model.gru, loader, lengths=LENGTHS), flg.record(model.gru, x, lengths=LENGTHS))
+    same(flg.record(model.gru, (one for one, *_ in loader)), flg.record(model.gru, padded))
     model, tokens = nn.Sequential(nn.Embedding(20, 4), model.gru), torch.randint(20, (5, 9))
     same(flg.record(model, DataLoader(tokens, 2)), flg.record(model, tokens))
 

@@ -81,11 +81,19 @@ def test_silent_units_named_events_and_missing_ones():
     assert np.asarray(counts)[..., 0].tolist() == [[0, 0], [1, 1], [0, 0]]
 
 
-def test_windows_where_nothing_was_recorded_warn():
+def test_bins_where_nothing_was_recorded_are_left_out():
     with pytest.warns(flg.DataWarning, match="1 of 2 windows reach well beyond"):
-        flg.spikes(TRAINS, events=[0.2, 0.9], window=(0, 0.5), bin_width=0.05)
+        counts = flg.spikes(TRAINS, events=[0.2, 0.9], window=(0, 0.5), bin_width=0.05)
+    assert np.isfinite(counts).all(axis=2).sum(axis=1).tolist() == [10, 2]
     with pytest.warns(flg.DataWarning, match="share one clock"):
-        flg.spikes(TIMES + TRIALS, UNITS, trial=TRIALS, bin_width=0.1)
+        counts = flg.spikes(TIMES + TRIALS, UNITS, trial=TRIALS, bin_width=0.1)
+    values = np.asarray(counts)
+    np.testing.assert_array_equal(values[np.isfinite(values)], COUNTS.ravel())
+    with pytest.warns(flg.DataWarning, match="fillna"):
+        counts = flg.spikes(TRAINS, window=(-1, 2), bin_width=0.1)
+    silent = flg.trajectories(counts.to_xarray().fillna(0).drop_vars("time"))
+    assert only(silent).dt == 0.1
+    np.testing.assert_array_equal(silent, np.pad([COUNTS.sum(axis=0)], [(0, 0), (10, 10), (0, 0)]))
 
 
 def test_a_group_like_pynapples_keeps_to_its_support():

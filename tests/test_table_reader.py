@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import flg_nb as flg
+from flg_nb.data.pairs import pair_rows
 from flg_nb.data.recording import recordings
 
 SEEDED = settings(
@@ -90,14 +91,15 @@ def test_any_dialect_gives_the_clean_result(path, table):
     content, values, lengths = table
     path.write_bytes(content)
     try:
-        with warnings.catch_warnings(action="ignore", category=flg.DataWarning):
+        with warnings.catch_warnings(record=True, action="always") as caught:
             recording = read(path)
     except flg.InputError as error:
         # The only true ambiguities here: a title over one column, and 1,234 or 1.234 throughout.
         assert "thousands" in str(error) or (values.shape[1] == 1 and "header" in str(error))
         return
     np.testing.assert_array_equal(recording.states.read(), values)
-    assert list(np.bincount(recording.trial)) == lengths
+    if not any("blank lines" in str(one.message) for one in caught):
+        assert list(np.bincount(recording.trial)) == lengths
 
 
 @SEEDED
@@ -282,18 +284,52 @@ def test_a_column_of_vectors_and_an_index_of_dates(path):
         read(pd.DataFrame({"h": [[1.0], [1.0, 2.0]]}))
 
 
-def test_seams_between_rows_warn(path):
-    frame, values = example()
-    units = frame[["u0", "u1", "u2"]].copy()
+def n_pairs(source, **options):
+    return len(pair_rows(read(source, **options), 1)[0])
+
+
+@pytest.mark.filterwarnings("error::flg_nb.FlgWarning")
+def test_no_pair_crosses_a_jump_in_the_row_numbers():
+    frame = example()[0].drop(columns=["time", "condition"])
+    units = frame.drop(columns="trial")
     stacked = pd.concat([units[:10], units[10:].reset_index(drop=True)])
-    for source, message in [(stacked, "row numbers"), (units.assign(mouse=frame.trial), "mouse")]:
-        with pytest.warns(flg.DataWarning, match=message):
-            read(source)
+    assert list(np.bincount(read(stacked).trial)) == [10, 18]
+    assert n_pairs(stacked, exclude="index") == 27
+    assert n_pairs(units.drop(5)) == 25 and n_pairs(frame.drop(12)) == 23
+    assert n_pairs(units[::2]) == 13 and n_pairs(frame[frame.trial != 2]) == 15
+    shuffled = units.sample(frac=1, random_state=0)
+    with pytest.raises(flg.InputError, match="out of order"):
+        read(shuffled)
+    np.testing.assert_array_equal(read(shuffled, time="index").states.read(), units)
+
+
+@pytest.mark.filterwarnings("error::flg_nb.FlgWarning")
+def test_no_pair_joins_two_subjects():
+    frame, _ = example()
+    units = frame[["u0", "u1", "u2"]]
+    for name, others in [("mouse", {}), ("worm_id", {"time": np.arange(28)}), ("rat", {"run": 1})]:
+        table = units.assign(**{name: frame.trial}, **others)
+        with pytest.warns(flg.DataWarning, match=f"'{name}' has trials of its own"):
+            assert list(np.bincount(read(table).trial)) == [8, 11, 9]
+        assert n_pairs(table, labels=name) == 27
+    assert n_pairs(units.assign(odour_id=frame.trial % 2, mouse_state=frame.condition)) == 27
+
+
+def test_blank_lines_end_trials(path):
+    units = example()[0][["u0", "u1", "u2"]].copy()
     units.iloc[5] = np.nan
     units.to_csv(path, index=False)
     with pytest.warns(flg.DataWarning, match="blank lines"):
-        read(path)
+        assert list(np.bincount(read(path).trial)) == [5, 22]
     assert list(read(path, missing="drop").unobserved) == list(read(units).unobserved) == [5]
+
+
+def test_a_code_or_an_uneven_clock_is_not_taken_for_a_unit(rng):
+    units = pd.DataFrame(rng.normal(size=(60, 3)), columns=list("abc"))
+    for values in (rng.integers(0, 3, 60), rng.exponential(size=60).cumsum()):
+        with pytest.raises(flg.InputError, match="Column 'k'"):
+            read(units.assign(k=values))
+        assert list(read(units.assign(k=values), units="*").units) == list("abck")
 
 
 def test_frames_and_their_options(path):

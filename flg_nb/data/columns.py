@@ -122,9 +122,9 @@ def _behaviour(column: Array, trial: Array) -> str | None:
         return "counts up in blocks, like a trial number"
     return None
 
-# %% ../../nbs/data/columns.ipynb #e22c605f
+# %% ../../nbs/data/columns.ipynb #a4119bff
 def _check_units(table: pd.DataFrame, trial: Array) -> None:
-    """Stop if only some columns behave like a label or a clock, and warn of lesser signs."""
+    """Stop if only some columns behave like a label or a clock. Name other odd units."""
     order = np.argsort(trial, kind="stable") if (np.diff(trial) < 0).any() else slice(None)
     within = np.diff(trial[order]) == 0
     n_steps = np.count_nonzero(within)
@@ -143,6 +143,12 @@ def _check_units(table: pd.DataFrame, trial: Array) -> None:
             whole.append(name)
         if name in found and rises == n_steps and len(trial) > 12:  # fewer can rise by chance
             rising.append(name)
+    whole, rising = (odd if len(odd) <= len(found) / 2 else [] for odd in (whole, rising))
+    for name in rising:
+        found[name] = found[name] or "only ever rises, like a clock"
+    for name in whole:
+        if table[name].nunique() <= _FEW_LEVELS < len(table) / 2:
+            found[name] = found[name] or "has a few whole numbers among fractions, like a label"
     if len(set(found.values())) > 1:
         name = next(name for name in found if found[name])
         raise InputError(
@@ -150,14 +156,10 @@ def _check_units(table: pd.DataFrame, trial: Array) -> None:
             "trial=, labels= or exclude=; if every such column is a unit, pass "
             f"{option('units', '*')}."
         )
-    doubtful = [name for name in table if role_of(name)]
-    for odd in (whole, rising):
-        if len(odd) <= len(found) / 2:
-            doubtful += _without(odd, doubtful)
-    if doubtful:
+    if odd := [name for name in table if role_of(name) or name in whole]:
         message = (
-            f"Taken for units, but perhaps labels or a clock: {', '.join(doubtful[:8])}. If so, "
-            f"pass {option('labels', doubtful[0])}; if not, {option('units', '*')}."
+            f"Taken for units, since they vary like signals: {', '.join(odd[:8])}. To leave one "
+            f"out of the state, pass {option('labels', odd[0])}; {option('units', '*')} keeps all."
         )
         warn("columns", message, DataWarning)
 

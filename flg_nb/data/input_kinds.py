@@ -49,7 +49,7 @@ class Kinds(NamedTuple):
         for name in as_names(self.angles, known) + as_names(self.categories, known):
             check_choice("input", name, known)
 
-# %% ../../nbs/data/input_kinds.ipynb #6b50c800
+# %% ../../nbs/data/input_kinds.ipynb #499283e8
 def in_radians(name: str, values: Array, unit: str = "") -> Array:
     if values.dtype.kind == "U":
         raise InputError(f"The input {name!r} is text, so it cannot be an angle.")
@@ -57,11 +57,14 @@ def in_radians(name: str, values: Array, unit: str = "") -> Array:
     known = values[np.isfinite(values)]
     if unit or not len(known) or np.ptp(known) <= 4 * np.pi or abs(known).max() > 360:
         return np.radians(values) if unit.startswith("deg") else values
-    degrees = abs(np.diff(known)).max() > 2.2 * np.pi
-    reading = "degrees" if degrees else "radians. If they are degrees, convert them"
-    message = f"The angles {name!r} run from {known.min():g} to {known.max():g}, and are read as"
-    warn(f"degrees {name}", f"{message} {reading}.", DataWarning)
-    return np.radians(values) if degrees else values
+    found = f"The angles {name!r} run from {known.min():g} to {known.max():g}"
+    if abs(np.diff(known)).max() <= 2.2 * np.pi:
+        raise InputError(
+            f"{found}, in degrees or in radians. Give them in radians within one turn: "
+            "np.radians(angles) for degrees, or angles % (2 * np.pi) for radians."
+        )
+    warn(f"degrees {name}", f"{found}, and are read as degrees.", DataWarning)
+    return np.radians(values)
 
 
 def as_kind(name: str, values: Array, kind: str, unit: str = "") -> Array:

@@ -167,7 +167,7 @@ def gaps_around(seen: Array) -> Array:
     ends = np.maximum.accumulate(np.append(-np.inf, seen[:, 1]))
     return np.column_stack([ends, np.append(seen[:, 0], np.inf)])
 
-# %% ../../nbs/data/spikes.ipynb #beae461d
+# %% ../../nbs/data/spikes.ipynb #a15d104c
 _MANY_SPIKES = 50  # so many more than none that a pause in a population's firing is no likely cause
 
 
@@ -184,16 +184,30 @@ def _by_window(spikes: Spikes, n_windows: int, width: float) -> Iterator[tuple[A
         yield times[rows], spikes.unit[rows]
 
 
-def _reaches_beyond(times: Array, start: float, stop: float) -> bool:
-    if len(times) < 10:  # too few to tell their rate
-        return False
-    outside = max(min(times[0], stop) - start, stop - max(times[-1], start))
-    return bool(outside * len(times) > _MANY_SPIKES * (times[-1] - times[0]))
+def _unrecorded(times: Array, left: Array, width: float) -> Array:
+    """Which of the bins that start at `left` lie in a long silence before or after all spikes."""
+    beyond = np.zeros(len(left), bool)
+    if len(times) >= 10:  # fewer do not tell their rate
+        for side in (left + width <= times[0], left > times[-1]):
+            due = (side.sum() - 1) * width * len(times)
+            beyond |= side & (due > _MANY_SPIKES * (times[-1] - times[0]))
+    return beyond
+
+
+def _check_clocks(times: Array, stops: Array) -> None:
+    usual = [np.median(abs(values)) for values in (times, stops)]
+    if len(stops) >= 5 and max(usual) > 200 * min(usual):
+        raise InputError(
+            f"The spikes run from {times.min():g} to {times.max():g}, but the trials end from "
+            f"{stops.min():g} to {stops.max():g}. Give both on one clock and in one unit; if they "
+            "are, pass flg.spikes only the spikes and events of the time that they share."
+        )
 
 
 def _count(spikes: Spikes, starts: Array, n_bins: Array, width: float) -> Array:
     """The (bin, unit) counts of all windows, one after another."""
     n_units, n_beyond = len(spikes.units), 0
+    has_support = any(np.isinf(gaps).any() for gaps in spikes.gaps.values())
     counts = np.zeros((n_bins.sum(), n_units), np.float32)
     blocks, sources = np.split(counts, n_bins.cumsum()[:-1]), _by_window(spikes, len(starts), width)
     for block, start, (times, unit) in zip(blocks, starts, sources, strict=True):
@@ -202,27 +216,22 @@ def _count(spikes: Spikes, starts: Array, n_bins: Array, width: float) -> Array:
         step = np.minimum((times[inside] - start) / width, len(block) - 1).astype(int)
         cells = np.bincount(step * n_units + unit[inside], minlength=block.size)
         block[:] = cells.reshape(block.shape)
-        n_beyond += len(block) > 1 and _reaches_beyond(times, start + width, stop - width)
-    if not counts.any():
+        if not has_support:
+            beyond = _unrecorded(times, start + width * np.arange(len(block)), width)
+            block[beyond] = np.nan
+            n_beyond += int(beyond.any())
+    if not (counts > 0).any():
         raise InputError(
             f"No spike lies in any window. The spikes run from {spikes.times.min():g} to "
             f"{spikes.times.max():g}; give events and window on their clock and in their unit."
         )
-    spanned = np.mean(
-        (starts.min() <= spikes.times) & (spikes.times < (starts + n_bins * width).max())
-    )
-    if spikes.trial is None and len(starts) >= 5 and spanned < 0.02:
-        message = (
-            f"Only {spanned:.2%} of the spikes lie between the first trial and the last. They run "
-            f"from {spikes.times.min():g} to {spikes.times.max():g}, and the trials start from "
-            f"{starts.min():g} to {starts.max():g}. Are both on one clock, and in one unit?"
-        )
-        warn("two clocks", message, DataWarning)
+    if spikes.trial is None:
+        _check_clocks(spikes.times, (starts + n_bins * width)[n_bins > 0])
     if n_beyond:
         message = (
             f"{n_beyond} of {len(starts)} windows reach well beyond the first or last spike, and "
-            "those bins count as silent. If nothing was recorded there, choose a shorter window; "
-            "if trials share one clock, give their events."
+            "those bins are left out. If trials share one clock, give their events. If the units "
+            "were silent there, use counts.to_xarray().fillna(0).drop_vars('time')."
         )
         warn("beyond", message, DataWarning, n_beyond)
     return counts

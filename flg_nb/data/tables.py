@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_table', 'without_undetected', 'from_table', 'from_frame']
 
-# %% ../../nbs/data/tables.ipynb #22cbad1b
+# %% ../../nbs/data/tables.ipynb #2ee66e88
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -18,7 +18,7 @@ import pandas as pd
 
 from ..core.errors import DataWarning, InputError, warn
 from ..core.memory import check_memory
-from ..core.names import LoadOptions, as_names, choose_units, option
+from ..core.names import LoadOptions, as_names, choose_units, match_names, option
 from ..core.types import Array
 from .arrays import Store, block_slices
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
@@ -148,37 +148,56 @@ def _by_time(frame: pd.DataFrame, columns: Columns, trial: Array) -> tuple[Array
             )
     return trial, rank
 
-# %% ../../nbs/data/tables.ipynb #69bf0a5c
-def _by_order(frame: pd.DataFrame, columns: Columns, trial: Array, blank: list[int]) -> Array:
-    """The step of each row, from the order of the rows alone."""
+# %% ../../nbs/data/tables.ipynb #c8294594
+def _by_order(
+    frame: pd.DataFrame, columns: Columns, trial: Array, blank: list[int]
+) -> tuple[Array, Array]:
+    """The trial and the step of each row, from the order of the rows alone."""
     if not columns.unit_column and (back := np.flatnonzero(np.diff(trial) < 0)).size:
         where = place(frame[columns.trial[0]], int(back[0]) + 1)
         raise InputError(
             f"An earlier trial comes back on {where}, and there is no time column. Add one, or "
             f"name every column that tells trials apart: {option('trial', ['day', 'trial'])}."
         )
-    within, seams = np.diff(trial) == 0, []
-    if blank and within[np.searchsorted(frame.index, blank).clip(1, len(within)) - 1].any():
-        seams.append('blank lines (missing="drop" reads a row of empty cells as unobserved)')
-    for name in columns.index:
-        if frame[name].dtype.kind in "iuf" and (np.diff(frame[name])[within] != 1).any():
-            seams.append(f"jumps in the row numbers ({name!r})")
-    if seams and not columns.unit_column:
-        message = f"The rows are read as consecutive steps, across {' and '.join(seams)}."
-        warn("seams", f"{message} Add a trial or time column if they are not.", DataWarning)
-    keys = [trial, *([frame[columns.unit_column]] if columns.unit_column else [])]
-    return frame.groupby(keys, observed=True).cumcount().to_numpy()
+    if columns.unit_column:
+        keys = [trial, frame[columns.unit_column]]
+        return trial, frame.groupby(keys, observed=True).cumcount().to_numpy()
+    if blank and not (columns.trial or columns.index):  # either would tell what a blank line is
+        trial = np.unique_inverse(np.searchsorted(blank, frame.index)).inverse_indices
+        message = (
+            "Trials end at the blank lines. To join them, remove those lines; "
+            'missing="drop" reads a row of empty cells as an unobserved step.'
+        )
+        warn("seams", message, DataWarning)
+    return trial, frame.groupby(trial).cumcount().to_numpy()
 
-# %% ../../nbs/data/tables.ipynb #554225ac
-def _warn_of_subjects(frame: pd.DataFrame, columns: Columns, trial: Array) -> None:
-    for name in columns.labels:
-        is_subject = SUBJECTS & set(words(name))
+# %% ../../nbs/data/tables.ipynb #c95d45ca
+def _with_row_clock(frame: pd.DataFrame, columns: Columns, trial: Array) -> pd.DataFrame:
+    """Make the time of row numbers that skip or restart, counted from each trial's first."""
+    for name in [name for name in columns.index if frame[name].dtype.kind in "iuf"]:
+        rows = frame[name].astype(float).groupby(trial)
+        steps, clock = rows.diff(), frame[name] - rows.transform("first")
+        if steps.nunique() > 1:
+            if not ((steps > 0) | (clock == 0)).all():
+                raise InputError(
+                    f"The row numbers ({name!r}) are out of order. If they are the time, pass "
+                    f"{option('time', name)}; if the rows are in order, {option('exclude', name)}."
+                )
+            columns.time = name
+            return frame.assign(**{name: clock})
+    return frame
+
+
+def _mixed_subject(frame: pd.DataFrame, names: list[str], trial: Array) -> str | None:
+    """A column that names subjects or sessions, and changes within a trial."""
+    for name in [name for name in names if SUBJECTS & set(words(name)[-2:])]:
+        # A name such as `odour_id` may be a stimulus, which unlike a subject comes back.
+        in_blocks = (np.diff(pd.factorize(frame[name])[0]) >= 0).all()
+        named = words(name)[-1] in SUBJECTS | {"name", "number"}
+        is_subject = set(words(name)) <= SUBJECTS or (named and in_blocks)
         if is_subject and 1 < frame[name].groupby(trial).nunique().max() < len(frame) / 2:
-            message = (
-                f"{name!r} changes within a trial, so some pairs join one {name} to the next. "
-                f"To keep them apart, pass {option('trial', [name, *columns.trial])}."
-            )
-            warn("subjects", message, DataWarning)
+            return name
+    return None
 
 # %% ../../nbs/data/tables.ipynb #05f40721
 def _widen(
@@ -265,10 +284,10 @@ def _coords(frame: pd.DataFrame, columns: Columns, rows: Array, starts: Array) -
         coords["trial"] = ["/".join(map(str, names)) for names in zip(*parts, strict=True)]
     return coords
 
-# %% ../../nbs/data/tables.ipynb #a968e685
+# %% ../../nbs/data/tables.ipynb #c3d939c1
 def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
     """A table's states, and the part that each column played."""
-    blank = frame.attrs.get("blank_lines", [])
+    given, blank = frame, frame.attrs.get("blank_lines", [])
     if not frame.size:
         raise InputError(f"The table is empty (shape {frame.shape}). It needs steps and units.")
     likelihoods = frame.columns.names[-1] == "coords" and options.units is None  # DeepLabCut's
@@ -292,10 +311,12 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
         )
     frame = _filled(frame, columns)
     trial = trial_codes(frame, columns.trial)
+    if not (columns.time or columns.unit_column or (np.diff(trial) < 0).any()):
+        frame = _with_row_clock(frame, columns, trial)
     if columns.time:
         trial, step = _by_time(frame, columns, trial)
     else:
-        step = _by_order(frame, columns, trial, blank)
+        trial, step = _by_order(frame, columns, trial, blank)
     # The first row of each state, in order of trial and step; and the state of each row.
     keys = trial * (step.max() + 1) + step
     _, first, state = np.unique(keys, return_index=True, return_inverse=True)
@@ -303,7 +324,13 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
         values, units = _widen(frame, columns, state, first, options)
     else:
         values, units = _gathered(frame[columns.units], first), np.array(columns.units)
-    _warn_of_subjects(frame, columns, trial)
+    stated = match_names("column", options.labels, list(frame)) + columns.inputs
+    if name := _mixed_subject(frame, [n for n in columns.labels if n not in stated], trial):
+        message = (
+            f"Each {name!r} has trials of its own. To join them, pass {option('labels', name)}."
+        )
+        warn("subjects", message, DataWarning)
+        return from_table(given, replace(options, trial=[name, *columns.trial]))
     trial, lengths = trial[first], np.bincount(trial[first])
     starts, shape = lengths.cumsum() - lengths, (len(lengths), int(lengths.max()))
     coords = _coords(frame, columns, first, starts) | {"unit": units}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dimension_of', 'trajectories', 'pairs']
 
-# %% ../../nbs/data/trajectories.ipynb #f913865d
+# %% ../../nbs/data/trajectories.ipynb #2ec76558
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -16,7 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.checks import check_choice, entry_point
-from ..core.errors import DataWarning, InputError, about, warn
+from ..core.errors import InputError, about
 from ..core.names import LoadOptions, as_names
 from ..core.types import Array
 from .arrays import Store, as_numbers, as_trials, is_list
@@ -121,7 +121,7 @@ def trajectories(
         stored = as_names(data.dims)
     return attach(states, inputs, stored, missing, kinds)
 
-# %% ../../nbs/data/trajectories.ipynb #b488fd05
+# %% ../../nbs/data/trajectories.ipynb #9cf911ff
 class _Chains(NamedTuple):
     """Different pairs, and how they follow each other."""
 
@@ -147,12 +147,11 @@ def _chains(x: Array, y: Array) -> _Chains | None:
 def _time_order(following: Array, labelled: bool) -> Array:
     """Each pair's place along the chains of successors."""
     if (following < 0).sum() > 1 and not labelled:
-        message = (
-            "These pairs look shuffled, and their order in time cannot be fully restored. "
-            "Cross-fitted F, intervals and p-values may be far too good. Keep the pairs in "
-            "order, or pass trial=."
+        raise InputError(
+            "These pairs look shuffled, and their order in time cannot be restored, so neighbours "
+            "in time would pass for independent pairs. Keep the pairs in order, or pass trial= "
+            "with the trial, or the block of time, that each comes from."
         )
-        warn("shuffled", message, DataWarning)
     every = np.arange(len(following))
     place, count = np.full(len(following), -1), 0
     for index in [*np.setdiff1d(every, following), *every]:  # a closed chain has no head
@@ -175,7 +174,7 @@ def _in_time(one: Recording, x: Array, y: Array, labelled: bool) -> tuple[Record
         one = one.noting("pairs_span", pairs=-(-span * len(x) // len(place)))
     return one, np.argsort(np.argsort(place[chains.original], kind="stable"))
 
-# %% ../../nbs/data/trajectories.ipynb #54099e17
+# %% ../../nbs/data/trajectories.ipynb #d2f05a35
 @entry_point
 def pairs(
     x: Any, y: Any, *, trial: Any = None, dt: float | None = None, inputs: Any = None
@@ -188,6 +187,7 @@ def pairs(
         Sources and their successors, both `(pair, unit)`. Normalisation pools the two.
     trial
         The trial of each pair. Pairs of one trial stay together in folds and resampling.
+        Shuffled pairs need it, unless they join into one chain.
     dt
         Time from a source to its successor; 1 if not given.
     inputs
@@ -210,7 +210,7 @@ def pairs(
     values = np.stack([x, y], axis=1).reshape(-1, x.shape[1])  # each source, then its successor
     shape, coords = (len(trial_names), int(step.max()) + 1), {"trial": trial_names}
     one = make_recording(Store(values), codes.repeat(2), step.repeat(2), shape, coords, "raise")
-    one, place = _in_time(one, x, y, labelled=trial is not None)
+    one, place = _in_time(one, x, y, labelled=len(trial_names) > 1)
     position, lost = np.add.outer(place * STRETCH, [0, 1]).ravel(), np.isnan(values[:, 0])
     one = replace(one, position=position[~lost], unobserved=position[lost], explicit=True)
     one = replace(one, pair=np.flatnonzero(~lost) // 2)

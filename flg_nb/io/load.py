@@ -31,7 +31,7 @@ from .nwb import Session, from_nwb
 from .spike_files import SpikeFile, from_spike_file, spikes_in_table, spikes_in_variables
 from .variables import from_variables, wanted
 
-# %% ../../nbs/io/load.ipynb #c9428281
+# %% ../../nbs/io/load.ipynb #b9b76c77
 @entry_point
 def load(
     path: str | os.PathLike[str] | pd.DataFrame,
@@ -92,7 +92,8 @@ def load(
     lengths
         The variable that holds the number of real steps in each padded trial, or those numbers.
     mask
-        The variable that marks the real steps of padded trials, or those marks.
+        The variable that marks the real steps of padded trials, or those marks. By default the
+        file's own `lengths` or `mask`, if it marks padding; `""` for none.
     intervals
         The NWB table that cuts the recording into trials; `trials` by default, `""` for none.
     bin_width

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['beside', 'time_vectors', 'wanted', 'from_variables']
 
-# %% ../../nbs/io/variables.ipynb #d3fe11d0
+# %% ../../nbs/io/variables.ipynb #7ffa2f71
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,12 +16,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.checks import require
-from ..core.errors import DataWarning, InputError, warn
+from ..core.errors import InputError
 from ..core.memory import check_memory
 from ..core.names import LoadOptions, as_names, choose_units, option
 from ..core.types import Array
 from ..data.arrays import as_numbers, on_disk
-from ..data.convert import from_arrays
+from ..data.convert import from_arrays, valid_steps
 from ..data.inputs import attach
 from ..data.labels import label_array
 from ..data.recording import Trajectories
@@ -81,7 +82,7 @@ def _stored_dt(contents: Contents, paths: list[str]) -> float | None:
         raise InputError(f"The trials differ in dt ({min(steps):g} to {max(steps):g}); resample.")
     return steps.pop()
 
-# %% ../../nbs/io/variables.ipynb #cdd49cbe
+# %% ../../nbs/io/variables.ipynb #15bc3e02
 def _placed(
     name: str, values: Any, sizes: dict[str, int], on: str, role: str = "labels"
 ) -> tuple[Any, Any]:
@@ -112,20 +113,37 @@ def time_vectors(contents: Contents, paths: list[str]) -> dict[str, int]:
                 found[name] = shape.index(entry.size)
     return found
 
+# %% ../../nbs/io/variables.ipynb #7e75583f
+def _check_axes(contents: Contents, paths: list[str], axes: Any) -> None:
+    clocks = time_vectors(contents, paths)
+    if clocks and axes.index("time") not in clocks.values():
+        name, axis = next(iter(clocks.items()))
+        others = [dim for dim in axes if dim != "time"]
+        raise InputError(
+            f"The axes would be read as ({', '.join(axes)}), but the length of {name!r} suggests "
+            f"that axis {axis} is time. Name them, as in "
+            f"{option('dims', [*others[:axis], 'time', *others[axis:]])}."
+        )
 
-def _doubts(contents: Contents, paths: list[str], axes: Any, options: LoadOptions) -> None:
-    """Warn if the file hints at another axis order, or at padding."""
-    for name, axis in time_vectors(contents, paths).items():
-        if options.dims is None and axes[axis] != "time":
-            message = (
-                f"The axes are read as ({', '.join(axes)}), but the length of {name!r} suggests "
-                f"that axis {axis} is time. Name them with dims=."
+
+def _own_padding(contents: Contents, paths: list[str], states: xr.DataArray) -> dict[str, Any]:
+    """The file's `lengths` and `mask`, where they mark padding."""
+    found, axes = {}, [dim for dim in states.dims if dim in ("trial", "time")]
+    shape = (states.sizes.get("trial", 1), states.sizes["time"])
+    for name in [name for name in ("lengths", "mask") if beside(contents, paths, name)]:
+        values, real = _named(contents, paths, name), None
+        with suppress(InputError):  # one that does not fit the steps describes something else
+            given = {"lengths": None, "mask": None, name: values.T if axes[0] == "time" else values}
+            real = xr.DataArray(valid_steps(shape, **given), dims=("trial", "time"))
+        if real is None or real.all():
+            continue
+        if (marked := states.where(~real)).max() > marked.min():
+            raise InputError(
+                f"The file's {name!r} marks steps whose states vary. If they are padding, pass "
+                f"{option(name, name)}; if they are real, {option(name, '')}."
             )
-            warn("axes", message, DataWarning)
-    for name in ("lengths", "mask"):
-        if options.lengths is None and options.mask is None and beside(contents, paths, name):
-            message = f"The file's {name!r} is not used. If it marks padding, pass "
-            warn("padding", f"{message}{option(name, name)}.", DataWarning)
+        found[name] = values
+    return found
 
 # %% ../../nbs/io/variables.ipynb #97ca252c
 def _trial_names(paths: list[str]) -> list[Any]:
@@ -278,7 +296,7 @@ def _read_inputs(
             inputs[name] = values
     return inputs
 
-# %% ../../nbs/io/variables.ipynb #c9c980c4
+# %% ../../nbs/io/variables.ipynb #b07c149a
 def from_variables(contents: Contents, paths: list[str], options: LoadOptions) -> Trajectories:
     """The states at `paths`."""
     dims = as_names(options.dims)
@@ -291,27 +309,33 @@ def from_variables(contents: Contents, paths: list[str], options: LoadOptions) -
         states, coords = _read_array(contents, paths[0], dims), {}
         sizes = {str(dim): size for dim, size in states.sizes.items() if dim in ("trial", "time")}
         sizes.setdefault("trial", 1)
-    if not contents[paths[0]].dims:
-        _doubts(contents, paths, getattr(states, "dims", ("time", "unit")), options)
+    if not contents[paths[0]].dims and not dims:
+        _check_axes(contents, paths, getattr(states, "dims", ("time", "unit")))
     for label, name, on in _wanted_labels(options):
         if name in getattr(states, "coords", ()):
             coords[label] = states[name].values if label == "trial" else states[name].variable
         else:
             coords[label] = _placed(name, _named(contents, paths, name), sizes, on)
-    lengths, mask = (
-        _named(contents, paths, given) if isinstance(given, str) else given
-        for given in (options.lengths, options.mask)
-    )
+    padding = {
+        name: (_named(contents, paths, given) if given else None)
+        if isinstance(given, str)
+        else given
+        for name, given in (("lengths", options.lengths), ("mask", options.mask))
+        if given is not None
+    }
     inputs = _read_inputs(contents, paths, states, sizes, options.inputs)
     stored = getattr(states, "dims", dims or contents[paths[0]].dims or ())
     states, named = _chosen(states, options.units, options.exclude)
+    marked = padding or any(beside(contents, paths, name) for name in ("lengths", "mask"))
+    if marked and isinstance(states, list) and len(set(map(len, states))) == 1:
+        states = xr.DataArray(np.stack(states), dims=("trial", "time", "unit"))
+    if not (padding or isinstance(states, list) or contents[paths[0]].dims):
+        padding = _own_padding(contents, paths, states)
     dt = options.dt
     if dt is None and "time" not in coords and "dt" not in getattr(states, "attrs", ()):
         dt = _stored_dt(contents, paths)
         if dt is not None and "time" in getattr(states, "coords", ()):  # the stamps have a say
             states, dt = states.assign_attrs(dt=dt), None
     coords |= named
-    read = from_arrays(
-        states, lengths=lengths, mask=mask, dt=dt, missing=options.missing, coords=coords
-    )
+    read = from_arrays(states, dt=dt, missing=options.missing, coords=coords, **padding)
     return attach(read, inputs, as_names(stored), options.missing) if inputs else read

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Axes', 'TRIAL_FIRST', 'TIME_FIRST', 'TIME_LAST', 'own_axes', 'known_axes', 'stated_axes', 'check_assumed']
 
-# %% ../../nbs/models/record_axes.ipynb #2271a959
+# %% ../../nbs/models/record_axes.ipynb #1dbbbbe4
 from collections.abc import Sequence
 from itertools import permutations
 
 from torch import nn
 
-from ..core.errors import DataWarning, InputError, warn
+from ..core.errors import InputError
 from ..core.names import as_names
 
 # %% ../../nbs/models/record_axes.ipynb #b7566536
@@ -56,11 +56,11 @@ def stated_axes(dims: Sequence[str] | str) -> Axes:
         raise InputError(f"dims must name 'trial', 'time' and 'unit' once each, not {axes}.")
     return axes
 
-# %% ../../nbs/models/record_axes.ipynb #5dbb8e9e
+# %% ../../nbs/models/record_axes.ipynb #e74d8da2
 def check_assumed(
     model: nn.Module, name: str, axes: Axes, shape: Sequence[int], fed: Sequence[int]
 ) -> None:
-    """Doubt states of `shape` that were read as `axes`; `fed` is the inputs' (trial, time)."""
+    """Refuse states of `shape` that may not be on `axes`; `fed` is the inputs' (trial, time)."""
     stored = tuple(shape[TRIAL_FIRST.index(axis)] for axis in axes)
     fitting = {
         order
@@ -75,8 +75,7 @@ def check_assumed(
         )
     rivals = {order for part in model.modules() if (order := own_axes(part))} - {axes}
     if rivals := rivals & fitting if fitting else rivals:
-        message = (
-            f"{found}, which is read as {axes}, but parts of the model use {min(rivals)}. "
-            "Name its axes with dims=."
+        raise InputError(
+            f"{found}, which may be {axes} like the inputs, or {min(rivals)} like other parts of "
+            f"the model. Name its axes, as in dims={axes}."
         )
-        warn("axes", message, DataWarning)

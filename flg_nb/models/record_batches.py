@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['are_batches', 'Gathered', 'run_batches']
 
-# %% ../../nbs/models/record_batches.ipynb #9547903f
+# %% ../../nbs/models/record_batches.ipynb #960633db
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader, Dataset, IterableDataset, RandomSampler, default_collate
 
-from ..core.errors import DataWarning, InputError, about, warn
-from ..data.arrays import as_numbers
+from ..core.errors import InputError, about
+from ..data.arrays import as_numbers, to_numpy
 from .record_hooks import Trace
 from flg_nb.models.record_runs import (
     RECURRENT,
@@ -52,7 +52,20 @@ def are_batches(module: Any, inputs: Any) -> bool:
     single = isinstance(inputs, list | tuple | Mapping | str) or hasattr(inputs, "shape")
     return isinstance(inputs, Iterable) and not single
 
-# %% ../../nbs/models/record_batches.ipynb #4fff04a6
+# %% ../../nbs/models/record_batches.ipynb #d26d7698
+def _are_lengths(item: Any, inputs: Any) -> bool:
+    """Whether `item` has the length of each trial of padded `inputs`, in either layout."""
+    if not isinstance(item, Tensor) or item.ndim != 1 or isinstance(inputs, PackedSequence):
+        return False
+    lengths, values = to_numpy(item), to_numpy(inputs)
+    for trials in (values, values.swapaxes(0, 1)):
+        if len(trials) == len(lengths) and 0 < lengths.min() < lengths.max() == trials.shape[1]:
+            padding = trials[np.arange(trials.shape[1]) >= lengths[:, None]]
+            if len(padding) and (padding == padding[0]).all():
+                return True
+    return False
+
+
 def _fed(module: Any, batch: Any, how: Request) -> Any:
     """What `run` takes, from one item of a loader."""
     listed = isinstance(batch, list | tuple) and not isinstance(batch, PackedSequence)
@@ -67,16 +80,12 @@ def _fed(module: Any, batch: Any, how: Request) -> Any:
             "target. Pass (x for x, y in loader) to leave it out, or map(tuple, loader) to feed it."
         )
     used = max(1, len(parameters))
-    for rest in batch[used:]:
-        whole = isinstance(rest, Tensor) and rest.ndim == 1 and not rest.is_floating_point()
-        if whole and how.lengths is None and how.mask is None and hasattr(batch[0], "shape"):
-            n_steps = batch[0].shape[1 if is_batch_first(module, how.batch_first) else 0]
-            if 0 < rest.min() < rest.max() == n_steps:
-                message = (
-                    "A batch holds what look like lengths, which the network does not take, so "
-                    "padding is recorded too. Pass the lengths of all trials as lengths=."
-                )
-                warn("lengths", message, DataWarning)
+    unstated = how.lengths is None and how.mask is None
+    if unstated and any(_are_lengths(item, batch[0]) for item in batch[used:]):
+        raise InputError(
+            "It holds what look like lengths, which the network does not take. Pass the lengths "
+            "of all trials as lengths=, or (x for x, *rest in loader) if every step is real."
+        )
     return tuple(batch[:used]) if used > 1 else batch[0]
 
 # %% ../../nbs/models/record_batches.ipynb #1b109009

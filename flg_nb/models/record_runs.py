@@ -6,7 +6,7 @@
 __all__ = ['RECURRENT', 'Request', 'as_tensor', 'precision', 'one_after_another', 'more_trials', 'SteppedPass', 'argument_names',
            'ReplayedPass', 'original', 'positional', 'takes_steps', 'is_batch_first', 'run']
 
-# %% ../../nbs/models/record_runs.ipynb #d83828bd
+# %% ../../nbs/models/record_runs.ipynb #ae1aaf47
 import inspect
 import re
 import zlib
@@ -20,7 +20,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_sequence, unpack_sequence
 
-from ..core.errors import DataWarning, InputError, warn
+from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import as_numbers, to_numpy
 from ..data.convert import valid_steps
@@ -288,7 +288,7 @@ def _sorts(whole: ReplayedPass) -> bool:
         return False
     return not all(agree(again[at].parts[0], t.parts[0][rotated]) for at, t in suspects.items())
 
-# %% ../../nbs/models/record_runs.ipynb #f92281a5
+# %% ../../nbs/models/record_runs.ipynb #817c2362
 def _is_arguments(inputs: Any) -> bool:
     return isinstance(inputs, Mapping | tuple) and not isinstance(inputs, PackedSequence)
 
@@ -306,19 +306,23 @@ def _of_trials(value: Any, trial: Array, whole: ReplayedPass) -> Any:
 
 
 def _mark_padding(replay: ReplayedPass, lengths: Any, mask: Any) -> None:
-    """A model reads its padding like any input; leave the states of those steps out."""
+    """A model reads its padding like any input; leave the states of those steps out.
+
+    That does not help a backward direction, which carries the padding into the real steps.
+    """
     for at, trace in replay.traces.items():
         if trace.packed:
             trace = more_trials([trace], n_steps=replay.valid.shape[1])
         valid = _real(trace.valid, lengths, mask)
         if not replay.valid.all():
             valid &= _real(valid, None, replay.valid)
-        if at[1] == "backward" and (valid != trace.valid).any():
-            message = (
-                "This model feeds its padding to a backward direction, whose states depend on the "
-                "padding. Pack the sequences in the model, or record the recurrent layer itself."
+        if at[1] == "backward" and (trace.valid & ~valid & (valid.cumsum(1) > 0)).any():
+            raise InputError(
+                "This model feeds its padding to a backward direction, whose states then depend on "
+                "it. Pack the sequences in the model, record the recurrent layer itself, or pass "
+                "unpadded batches: (trial[None] for trial in trials). To record the padding as "
+                "real steps, pass the padded batch with no lengths or mask."
             )
-            warn("padding", message, DataWarning)
         replay.traces[at] = Trace(trace.parts, valid)
 
 # %% ../../nbs/models/record_runs.ipynb #bc3d12e6
