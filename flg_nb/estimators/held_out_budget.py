@@ -18,7 +18,7 @@ from ..core.types import Array
 from ..data.pairs import PairSet
 from .budget import Errors, Finding, Leftover, Model, some_pairs
 from .context import Context, no_context
-from .crossfit import LOOSE, cross_fit, enough_to_cross_fit, is_loose
+from .crossfit import LOOSE, cross_fit, enough_to_cross_fit
 from .folds import make_folds
 from .kernel.bandwidth import subsample
 from .protocol import Options
@@ -73,7 +73,7 @@ def _informed(pairs: PairSet, context: Context, state: bool = True) -> PairSet:
     same = {one.name: getattr(pairs, one.name) for one in fields(PairSet)}
     return _Informed(**same, context=context, state=state)
 
-# %% ../../nbs/estimators/held_out_budget.ipynb #a5eede07
+# %% ../../nbs/estimators/held_out_budget.ipynb #9c6b9f08
 @dataclass(frozen=True)
 class HeldOut(Model):
     """A learner's errors on pairs that it was not fitted to."""
@@ -112,7 +112,7 @@ class HeldOut(Model):
             message = "The dynamics did not carry over between folds, so the state's share is 0."
             warn("negative", message, SupportWarning)
 
-        loose = is_loose(driven.diagnostics | {"fraction": driven.fraction}, len(pairs))
+        loose = bool(driven.diagnostics["at_least"])
         fits = {"given_state": state}
         fits |= {"given_inputs": driven} if context.inputs.size else {}
         fits |= {"given_past": full} if context.past.size else {}

@@ -143,7 +143,7 @@ def pair_moments(pairs: PairSet, tensors: bool = False) -> Moments:
     floor = ratio(pairs.inner(means[0])[0] + reverting, energy)
     return Moments(energy, flow, second=np.asarray(second) if tensors else None, floor=floor)
 
-# %% ../../nbs/estimators/schema.ipynb #90eb3b80
+# %% ../../nbs/estimators/schema.ipynb #77eeab4a
 LONG_NAMES = {
     "transport": "total transport, tr G",
     "spread": "conditional spread, tr C",
@@ -165,6 +165,7 @@ LONG_NAMES = {
     "exact_rows": "kernel rows computed exactly; n_pairs unless approximated",
     "training_fraction": "F on the pairs that the predictor was fitted to",
     "error_dependence": "rank correlation of held-out error with distance from the mean",
+    "at_least": "1 if there are signs that the true F is well above this one",
     "n_folds": "number of folds",
     "fold_gap": "pairs kept out of training at each end of a block; 0 for whole trials",
     "latent_rank": "dimensions of the signal",

@@ -12,11 +12,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from joblib import delayed
-
 from ..core.errors import InputError, Unanswerable, about, collect_warnings
 from ..core.sending import check_client, run_on
 from ..data.filtering import POSTERIOR_NOTICE, is_posterior_mean
+from ..data.inputs import delayed
 from ..data.pairs import pair_set
 from ..data.recording import Recording, Trajectories, from_recordings, recordings, subjects
 from ..estimators.budget import Model

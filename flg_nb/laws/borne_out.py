@@ -20,7 +20,7 @@ from .law import Law, as_tensor
 from .state_space import Batch
 from .training import on_all_cores
 
-# %% ../../nbs/laws/borne_out.ipynb #d60bbc5c
+# %% ../../nbs/laws/borne_out.ipynb #e6513a89
 class Slope(NamedTuple):
     value: float
     error: float
@@ -35,20 +35,24 @@ def _sums(law: FilteredLaw, batch: Batch) -> Array:
     quarter, sums = np.arange(recorded.shape[2]) % 4, np.zeros((2, len(recorded)))
     for hidden in quarter == np.arange(4)[:, None]:
         belief = law.model.filter(batch._replace(seen=batch.seen * torch.tensor(~hidden))).updated
-        draws = belief.root @ torch.randn(2, 2, *belief.mean.shape, 1, generator=generator)
-        own = (belief.mean + draws[..., 0])[..., :-1, : law.rank].numpy()
-        states = as_tensor((own - law.origin) @ law.axes)
-        steps = law.activity(law.draw(states, inputs, generator)) - law.activity(states)
-        first, second = (both_seen * steps.mean(dim=0).numpy())[..., hidden]
+        foretold = []
+        for _ in range(2):
+            arm = (belief.root @ torch.randn(*belief.mean.shape, 1, generator=generator))[..., 0]
+            own = torch.stack([belief.mean + arm, belief.mean - arm])[..., :-1, : law.rank].numpy()
+            states = as_tensor((own - law.origin) @ law.axes)
+            mean, kick = law.step(states, inputs), law.kicks(states.shape[:-1], generator)
+            later = (law.activity(mean + kick) + law.activity(mean - kick)) / 2
+            foretold.append(both_seen * (later - law.activity(states)).mean(dim=0).numpy())
+        first, second = (one[..., hidden] for one in foretold)
         sums[0] += np.sum((first + second) / 2 * recorded[..., hidden], axis=(1, 2))
         sums[1] += np.sum(first * second, axis=(1, 2))
     return sums
 
 
 def slope_of(law: FilteredLaw) -> Slope:
-    """From about 6,000 steps, or fewer of wide data."""
+    """From 12,000 steps at most, or fewer of wide data."""
     states = law.recording.states
-    most = int(np.clip(2**20 // states.n_units, 1500, 6000))
+    most = int(np.clip(2**20 // states.n_units, 1500, 12_000))
     batches = law.data_of(law.recording).sample(np.arange(states.n_rows), most, seed=0)
     with one_torch_thread():
         happened, foretold = np.hstack(on_all_cores(partial(_sums, law), batches))
@@ -59,8 +63,8 @@ def slope_of(law: FilteredLaw) -> Slope:
         value, np.std(happened - value * foretold) * np.sqrt(len(happened)) / foretold.sum()
     )
 
-# %% ../../nbs/laws/borne_out.ipynb #ec4eb0c8
-_LINE = 0.7
+# %% ../../nbs/laws/borne_out.ipynb #fb93a092
+_LINE = 0.6
 
 
 def borne_out(law: Law) -> bool | None:
@@ -68,6 +72,6 @@ def borne_out(law: Law) -> bool | None:
     if not (isinstance(law, FilteredLaw) and law.bends):
         return True
     value, error = slope_of(law)
-    if value + min(2 * error, 0.2) < _LINE:
+    if value < min(_LINE, 1 - 3 * error):
         return False
     return True if value - 2 * error > _LINE else None

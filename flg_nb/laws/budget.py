@@ -6,6 +6,7 @@
 __all__ = ['Rows', 'Account', 'UnderLaw']
 
 # %% ../../nbs/laws/budget.ipynb #a9ef19ee
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ from flg_nb.estimators.budget import (
 from ..estimators.context import Context
 from ..estimators.learners.linear import five_folds
 from .borne_out import borne_out
-from .law import Law, as_tensor
+from .law import Law, as_tensor, halves
 from .measured import Energies, energies_of, own_map
 from .past import Past, gain_from_past, past_of
 from .score import NO_LAW
@@ -67,7 +68,7 @@ def _resized(errors: Errors, factor: float) -> Errors:
     """The same shares of a signal whose motion is larger by this factor."""
     return Errors(1 - factor * (1 - errors.noise_share), *np.multiply(errors[1:], factor))
 
-# %% ../../nbs/laws/budget.ipynb #296701ad
+# %% ../../nbs/laws/budget.ipynb #aca39a3c
 class Account(NamedTuple):
     """A finding, and what `geometry` needs beside it."""
 
@@ -120,6 +121,19 @@ class UnderLaw(Model):
             parts = by_running(law, states, rows.inputs, rows.fold, self.random_state, real)
         return parts, each_error(parts, pairs, rows.inputs, rows.fold)
 
+    def _under_refits(self, rows: Rows, parts: Split, each: Array) -> Iterator[tuple[Array, Array]]:
+        """The errors and the mean steps, changed by as much as each refit changes them.
+
+        A refit is judged on its own half of the data, since it may never have seen the other's states.
+        """
+        step = parts.step.mean(axis=0)
+        for refit, half in zip(self.law.refits, halves(self.law.part), strict=True):
+            own = np.isin(rows.pairs.source, half)
+            weight = own / (rows.pairs.rho @ own) if own.mean() > 0.1 else np.ones(len(own))
+            again, its_each = self._split(refit, rows)
+            change = again.step.mean(axis=0) - step
+            yield each + weight * (its_each - each), step + weight[:, None] * change
+
     def find(self, pairs: PairSet, context: Context) -> Finding | str:
         found = self.account(pairs, context)
         return found.finding if isinstance(found, Account) else found
@@ -139,6 +153,7 @@ class UnderLaw(Model):
             warn("law", _DIVERGES, SupportWarning)
             return _DIVERGES
         tally = _Tally(rows, energies_of(law, pairs, self.random_state), np.ones(len(pairs), bool))
+        measured = tally.energies.measurable
         gain: Any = 0.0
         if self.history:
             gain = gain_from_past(law, self._past, rows.pairs, rows.context, rows.fold, runs)
@@ -151,10 +166,10 @@ class UnderLaw(Model):
         if not runs:
             others += [best.lowered(name, np.inf) for name in _open_to_more(context)]
         refits, refit_steps = [], []
-        for refit in law.refits if self.intervals and runs and law.filters else []:
-            again, its_each = self._split(refit, rows)
-            refits.append(tally.errors(its_each, counted, like=each))
-            refit_steps.append(again.step.mean(axis=0))
+        if self.intervals and runs and law.filters and measured:
+            for its_each, its_step in self._under_refits(rows, parts, each):
+                refits.append(tally.errors(its_each, counted, like=each))
+                refit_steps.append(its_step)
 
         source, step = (
             in_metric(rows.pairs, one) for one in (parts.source, parts.step.mean(axis=0))
@@ -167,8 +182,8 @@ class UnderLaw(Model):
             readings=[_resized(one, factor) for one in others for factor in tally.factors()],
             refits=refits,
             leftover=Leftover(rows.pair, rows.pairs.rho, source, residual, each[0]),
-            notes=self._notes(pairs, tally.energies.measurable),
-            measured=tally.energies.measurable,
+            notes=self._notes(pairs, measured),
+            measured=measured,
             loose=not runs,
         )
         return Account(finding, rows, parts, refit_steps, scale)
