@@ -78,7 +78,7 @@ website:
         contents:
           - estimators/budget.ipynb
           - estimators/crossfit.ipynb
-          - laws/factors.ipynb
+          - laws/budget.ipynb
           - analysis/intervals.ipynb
           - laws/filter.ipynb
           - laws/fitting.ipynb
@@ -87,6 +87,7 @@ website:
         contents:
           - guide/coverage.ipynb
           - guide/coverage_noise.ipynb
+          - guide/coverage_laws.ipynb
           - guide/benchmark.ipynb
       - reference.ipynb
       - reporting/cli.ipynb

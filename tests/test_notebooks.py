@@ -32,6 +32,7 @@ MAY_BE_SLOW = {
     "nbs/guide/benchmark_peers.ipynb",
     "nbs/laws/benchmark_points.ipynb",
     "nbs/guide/coverage.ipynb",
+    "nbs/guide/coverage_laws.ipynb",
     "nbs/guide/coverage_noise.ipynb",
     "nbs/guide/how_it_computes.ipynb",
     "nbs/guide/language_model.ipynb",

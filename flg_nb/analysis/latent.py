@@ -76,7 +76,7 @@ def _undecided(n_units: int, wanted: Wanted) -> Moments:
     unknown = np.broadcast_to(np.nan, (n_units, n_units))
     return Moments(np.nan, Flow(unknown), second=unknown if wanted.tensors else None, floor=np.nan)
 
-# %% ../../nbs/analysis/latent.ipynb #fcf5fb4d
+# %% ../../nbs/analysis/latent.ipynb #63b98d35
 @dataclass(frozen=True)
 class Latent(Estimator):
     """The moments of a signal under measurement noise."""
@@ -97,7 +97,7 @@ class Latent(Estimator):
 
     def moments(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> Moments:
         out, law = _undecided(pairs.n_units, wanted), self.signal.law
-        share, scale, out.notes = np.nan, np.nan, [self.signal.reason]
+        share, scale, loose, out.notes = np.nan, np.nan, False, [self.signal.reason]
         if law is not None:
             scored, context = with_context(pairs, history=0)
             found = self._model.account(scored, context)
@@ -107,10 +107,11 @@ class Latent(Estimator):
             else:
                 if finding.measured:
                     out = _of_signal(found, wanted, np.isin(pairs.source, scored.source))
-                    scale = found.signal_scale
+                    scale, loose = found.signal_scale, finding.loose
                 share, out.notes = finding.errors.possible().noise_share, finding.notes
         rank = np.nan if law is None else law.rank
         out.diagnostics = {"latent_rank": rank, "noise_share": share, "signal_scale": scale}
+        out.diagnostics["at_least"] = int(loose)
         return out
 
     def replicate(
@@ -129,7 +130,7 @@ class Latent(Estimator):
         if np.isnan(row["transport"]):
             return []
         size = f"transport {with_interval(row, 'transport', '.3g')}"
-        claim, at_least = "its state predicts that share of its motion", self._model.loose
+        claim, at_least = "its state predicts that share of its motion", bool(row["at_least"])
         return [
             f"At lag {pairs.lag} the signal has {size} on its own scale.",
             *against_floor(row, subject="The signal's F", claim=claim, at_least=at_least),
@@ -140,5 +141,5 @@ class Latent(Estimator):
         return [
             "Measurement noise was taken out by a state-space model, whose hidden state moved by "
             "a smooth drift and Gaussian process noise. The signal's moments came from running it, "
-            "or from a regression on its draws if held-out units did not bear out its steps."
+            "or from a regression on its draws if the data did not bear out its steps."
         ]

@@ -32,35 +32,35 @@ from .law import Law, as_tensor, halves
 from .measured import Energies, energies_of, own_map
 from .past import Past, gain_from_past, past_of
 from .score import NO_LAW
-from .splits import Split, by_regression, by_running, each_error, inputs_read
+from .splits import Holdout, Split, by_regression, by_running, each_error, inputs_read
 
-# %% ../../nbs/laws/budget.ipynb #1f2d9953
+# %% ../../nbs/laws/budget.ipynb #c9ad82ef
 class Rows(NamedTuple):
     pair: Array  # the place of each among all the pairs
     pairs: PairSet  # on the signal's own scale
     context: Context
     inputs: Array  # (row, time, input)
-    fold: Array
+    folds: Holdout
 
 
-def _rows(law: Any, pairs: PairSet, context: Context, repeat: bool, seed: int) -> Rows | None:
+def _rows(law: Any, pairs: PairSet, context: Context, seed: int) -> Rows | None:
     usable = pairs.rho > 0
     places = np.flatnonzero(usable & law.held[pairs.source] if not law.filters else usable)
     if len(places) < 20:
         return None
     chosen = places[some_pairs(pairs.subset(places), seed)]
-    if repeat:
-        chosen = chosen.repeat(np.clip(min(20_000, 2**22 // pairs.n_units) // len(chosen), 1, 16))
+    repeats = int(np.clip(min(20_000, 2**22 // pairs.n_units) // len(chosen), 1, 16))
+    chosen = chosen.repeat(repeats)
     some, inside = pairs.subset(chosen), context.subset(chosen)
-    fold = five_folds(law.part[some.source])
-    return Rows(chosen, some, inside, inputs_read(law, some, inside.inputs), fold)
+    folds = Holdout(five_folds(law.part[some.source[::repeats]]).repeat(repeats), repeats)
+    return Rows(chosen, some, inside, inputs_read(law, some, inside.inputs), folds)
 
-# %% ../../nbs/laws/budget.ipynb #5430b977
-def _either_way(law: Any, best: Errors) -> list[Errors]:
+# %% ../../nbs/laws/budget.ipynb #b0948b21
+def _either_way(law: Any, best: Errors, doubt: float) -> list[Errors]:
     """The errors with less and with more process noise."""
     size = 0.04 if law.bends else 0.02 * (law.filters and law.noise == "poisson")
     left = ("given_state", "given_inputs", "given_past")
-    shifts = np.array([-1, 1]) * size * best.given_nothing
+    shifts = np.array([-size - doubt, size + doubt / 2]) * best.given_nothing
     return [best._replace(**{name: getattr(best, name) + one for name in left}) for one in shifts]
 
 
@@ -68,7 +68,81 @@ def _resized(errors: Errors, factor: float) -> Errors:
     """The same shares of a signal whose motion is larger by this factor."""
     return Errors(1 - factor * (1 - errors.noise_share), *np.multiply(errors[1:], factor))
 
-# %% ../../nbs/laws/budget.ipynb #aca39a3c
+# %% ../../nbs/laws/budget.ipynb #45937144
+class _Tally(NamedTuple):
+    rows: Rows
+    energies: Energies
+    kept: Array  # of all the pairs
+
+    @property
+    def doubt(self) -> float:
+        """0 for clean states, whose signal is what was recorded."""
+        each = self.energies.each
+        return 0.0 if np.array_equal(each[0], each[1]) else self.energies.doubt
+
+    def factors(self) -> Array:
+        """The least and the greatest size of the signal's motion, over the estimate."""
+        signal = self.energies.means(self.kept)[1:]
+        return np.sort(signal / signal.mean()) + [0, 4 * self.doubt]
+
+    def errors(self, each: Array, past_gain: Any, like: Array | None = None) -> Errors:
+        """`like` are the errors of the whole law, if `each` are those of a refit."""
+        weight = self.rows.pairs.rho * self.kept[self.rows.pair]
+        weight, (recorded, drawn, shown) = weight / weight.sum(), self.energies.means(self.kept)
+        means = each @ weight * (drawn + shown) / 2 / drawn
+        larger = 1.0 if like is None else (each[0] @ weight) / (like[0] @ weight)
+        errors = Errors(1 - larger * (drawn + shown) / 2 / recorded, *means)
+        return errors._replace(given_past=errors.given_inputs * (1 - np.sum(weight * past_gain)))
+
+# %% ../../nbs/laws/budget.ipynb #b4117128
+@dataclass(frozen=True)
+class _Splitting:
+    law: Any
+    rows: Rows
+    seed: int
+
+    @cached_property
+    def drawn(self) -> tuple[Array, Array]:
+        """The signal at the sources of the draws, and its steps."""
+        law, pairs = self.law, self.rows.pairs
+        now, later = (
+            law.activity(as_tensor(law.visited[at])) for at in (pairs.source, pairs.successor)
+        )
+        return now.numpy(), (later - now).numpy()
+
+    def _with_errors(self, parts: Split) -> tuple[Split, Array]:
+        return parts, each_error(parts, self.rows.pairs, self.rows.inputs, self.rows.folds)
+
+    def regressed(self) -> tuple[Split, Array]:
+        return self._with_errors(by_regression(*self.drawn, self.rows.inputs, self.rows.folds))
+
+    def run(self, law: Law) -> tuple[Split, Array]:
+        rows, real = self.rows, None if law.filters else self.drawn[1]
+        states = self.law.visited[rows.pairs.source]
+        return self._with_errors(by_running(law, states, rows.inputs, rows.folds, self.seed, real))
+
+    def keeps_pace(self, each: Array) -> bool:
+        """Whether runs with these errors move as far as the draws, within a quarter and chance."""
+        pairs = self.rows.pairs
+        drawn = pairs.inner(pairs.normalization.linear(self.drawn[1]))
+        gap = each[0] - drawn
+        chance = 3 * np.linalg.norm(gap * pairs.rho) * np.sqrt(self.rows.folds.repeats)
+        return bool(abs(pairs.rho @ gap) < (pairs.rho @ drawn) / 4 + min(chance, pairs.rho @ drawn))
+
+    def refitted(self, parts: Split, each: Array) -> Iterator[tuple[Array, Array]]:
+        """The errors and the mean steps, changed by as much as each refit changes them.
+
+        A refit is judged on its own half of the data, as the other may hold states new to it.
+        """
+        pairs, step = self.rows.pairs, parts.step.mean(axis=0)
+        for refit, half in zip(self.law.refits, halves(self.law.part), strict=True):
+            own = np.isin(pairs.source, half)
+            weight = own / (pairs.rho @ own) if own.mean() > 0.1 else np.ones(len(own))
+            again, its_each = self.run(refit)
+            change = again.step.mean(axis=0) - step
+            yield each + weight * (its_each - each), step + weight[:, None] * change
+
+# %% ../../nbs/laws/budget.ipynb #584b5f8e
 class Account(NamedTuple):
     """A finding, and what `geometry` needs beside it."""
 
@@ -84,7 +158,7 @@ class UnderLaw(Model):
     law: Any
     normalize: Any
     intervals: bool
-    random_state: int
+    seed: int
     history: int = 0
 
     name = "fitted law of motion"
@@ -97,42 +171,9 @@ class UnderLaw(Model):
     def _borne_out(self) -> bool | None:
         return borne_out(self.law)
 
-    @property
-    def loose(self) -> bool:
-        """Whether the shares come from a regression, and so bound the state's from below."""
-        return self._borne_out is False
-
     @cached_property
     def _past(self) -> Past:
-        return past_of(self.law, self.history, self.random_state)
-
-    def _split(self, law: Law | None, rows: Rows) -> tuple[Split, Array]:
-        """By running this law, or else by a regression. And each row's errors."""
-        pairs, visited = rows.pairs, self.law.visited
-        states, real = visited[pairs.source], None
-        if law is None or not law.filters:
-            now, later = (
-                self.law.activity(as_tensor(z)) for z in (states, visited[pairs.successor])
-            )
-            real = (later - now).numpy()
-        if law is None:
-            parts = by_regression(now.numpy(), np.asarray(real), rows.inputs, rows.fold)
-        else:
-            parts = by_running(law, states, rows.inputs, rows.fold, self.random_state, real)
-        return parts, each_error(parts, pairs, rows.inputs, rows.fold)
-
-    def _under_refits(self, rows: Rows, parts: Split, each: Array) -> Iterator[tuple[Array, Array]]:
-        """The errors and the mean steps, changed by as much as each refit changes them.
-
-        A refit is judged on its own half of the data, since it may never have seen the other's states.
-        """
-        step = parts.step.mean(axis=0)
-        for refit, half in zip(self.law.refits, halves(self.law.part), strict=True):
-            own = np.isin(rows.pairs.source, half)
-            weight = own / (rows.pairs.rho @ own) if own.mean() > 0.1 else np.ones(len(own))
-            again, its_each = self._split(refit, rows)
-            change = again.step.mean(axis=0) - step
-            yield each + weight * (its_each - each), step + weight[:, None] * change
+        return past_of(self.law, self.history, self.seed)
 
     def find(self, pairs: PairSet, context: Context) -> Finding | str:
         found = self.account(pairs, context)
@@ -144,94 +185,72 @@ class UnderLaw(Model):
             warn("law", NO_LAW, SupportWarning)
             return _ALL_NOISE if law.filters else NO_LAW
         own, scale = own_map(law, pairs.normalization, self.normalize)
-        runs = not self.loose
-        rows = _rows(law, replace(pairs, normalization=own), context, runs, self.random_state)
+        rows = _rows(law, replace(pairs, normalization=own), context, self.seed)
         if rows is None:
             return "The pairs are too few to tell."
-        parts, each = self._split(law if runs else None, rows)
-        if not np.isfinite(each).all():
-            warn("law", _DIVERGES, SupportWarning)
-            return _DIVERGES
-        tally = _Tally(rows, energies_of(law, pairs, self.random_state), np.ones(len(pairs), bool))
-        measured = tally.energies.measurable
-        gain: Any = 0.0
-        if self.history:
-            gain = gain_from_past(law, self._past, rows.pairs, rows.context, rows.fold, runs)
-        counted = gain * self._past.helps if self.history else gain
-        best = tally.errors(each, counted)
-
-        others = [*_either_way(law, best), tally.errors(each, gain)]
-        if self.intervals and self._borne_out is None:
-            others.append(tally.errors(self._split(None, rows)[1], counted))
+        splitting = _Splitting(law, rows, self.seed)
+        if runs := self._borne_out is not False:
+            parts, each = splitting.run(law)
+            runs = bool(np.isfinite(each).all()) and splitting.keeps_pace(each)
         if not runs:
-            others += [best.lowered(name, np.inf) for name in _open_to_more(context)]
-        refits, refit_steps = [], []
-        if self.intervals and runs and law.filters and measured:
-            for its_each, its_step in self._under_refits(rows, parts, each):
-                refits.append(tally.errors(its_each, counted, like=each))
-                refit_steps.append(its_step)
+            parts, each = splitting.regressed()
 
-        source, step = (
-            in_metric(rows.pairs, one) for one in (parts.source, parts.step.mean(axis=0))
-        )
-        residual = in_metric(rows.pairs, parts.surprise.mean(axis=0))
+        tally = _Tally(rows, energies_of(law, pairs, self.seed), np.ones(len(pairs), bool))
+        gain = counted = np.zeros(1)
+        if self.history:
+            gain = gain_from_past(law, self._past, rows.pairs, rows.context, rows.folds, runs)
+            counted = gain * self._past.helps
+        best, measured = tally.errors(each, counted), tally.energies.measurable
+
+        readings, refits = [*_either_way(law, best, tally.doubt), tally.errors(each, gain)], []
+        if not runs:
+            readings += [best.lowered(name, np.inf) for name in _open_to_more(context)]
+        elif self.intervals and law.filters and measured:
+            refits = list(splitting.refitted(parts, each))
+            if self._borne_out is None:
+                readings.append(tally.errors(splitting.regressed()[1], counted))
+
+        means = parts.source, parts.step.mean(axis=0), parts.surprise.mean(axis=0)
+        source, step, residual = (in_metric(rows.pairs, values) for values in means)
         finding = Finding(
             errors=best,
             floor=floor_of(source, step, rows.pairs.rho, rows.pairs.rho @ each[0]),
             without=lambda kept: tally._replace(kept=kept).errors(each, counted),
-            readings=[_resized(one, factor) for one in others for factor in tally.factors()],
-            refits=refits,
+            readings=[_resized(one, factor) for one in readings for factor in tally.factors()],
+            refits=[tally.errors(its_each, counted, like=each) for its_each, _ in refits],
             leftover=Leftover(rows.pair, rows.pairs.rho, source, residual, each[0]),
-            notes=self._notes(pairs, measured),
+            notes=[_source_of_shares(law, runs) if measured else _too_small(pairs)],
             measured=measured,
             loose=not runs,
         )
-        return Account(finding, rows, parts, refit_steps, scale)
+        return Account(finding, rows, parts, [step for _, step in refits], scale)
 
-    def _notes(self, pairs: PairSet, measurable: bool) -> list[str]:
-        if not measurable:
-            reason = (
-                f"At lag {pairs.lag} the signal's motion is too small to measure through the "
-                'noise. Use a longer lag, such as lag="auto", or wider bins.'
-            )
-            warn("latent", reason, SupportWarning)
-            return [reason]
-        law = f"a fitted law with {self.law.rank} dimensions"
-        if not self.loose:
-            return [f"The shares come from {law}."]
-        return [
-            f"The signal comes from {law}. Units that are hidden from that law do not take the "
-            "steps that it foretells, so the shares come from a linear regression on the signal."
-        ]
-
-# %% ../../nbs/laws/budget.ipynb #5321c3d0
-class _Tally(NamedTuple):
-    rows: Rows
-    energies: Energies
-    kept: Array  # of all the pairs
-
-    def factors(self) -> Array:
-        """The two sizes of the signal's motion, over their mean."""
-        signal = self.energies.means(self.kept)[1:]
-        return signal / signal.mean()
-
-    def errors(self, each: Array, past_gain: Any, like: Array | None = None) -> Errors:
-        """`like` are the errors of the whole law, if `each` are those of a refit."""
-        weight = self.rows.pairs.rho * self.kept[self.rows.pair]
-        weight, (recorded, drawn, shown) = weight / weight.sum(), self.energies.means(self.kept)
-        means = each @ weight * (drawn + shown) / 2 / drawn
-        larger = 1.0 if like is None else (each[0] @ weight) / (like[0] @ weight)
-        errors = Errors(1 - larger * (drawn + shown) / 2 / recorded, *means)
-        return errors._replace(given_past=errors.given_inputs * (1 - np.sum(weight * past_gain)))
-
-
+# %% ../../nbs/laws/budget.ipynb #69e36f32
 def _open_to_more(context: Context) -> list[str]:
     """The errors that a better model could bring down to 0."""
     more = {"given_inputs": context.inputs, "given_past": context.past}
     return ["given_state", *(name for name in more if more[name].size)]
 
 
-_DIVERGES = "The law leaves the data's range when it is run over this lag. Use a shorter one."
+def _source_of_shares(law: Law, runs: bool) -> str:
+    fitted = f"a fitted law with {law.rank} dimensions"
+    if runs:
+        return f"The shares come from {fitted}."
+    return (
+        f"The signal comes from {fitted}. The data do not bear out the steps that this law "
+        "foretells, so the shares come from a linear regression on the signal."
+    )
+
+
+def _too_small(pairs: PairSet) -> str:
+    reason = (
+        f"At lag {pairs.lag} the signal's motion is too small to measure through the noise. "
+        'Use a longer lag, such as lag="auto", or wider bins.'
+    )
+    warn("latent", reason, SupportWarning)
+    return reason
+
+
 _ALL_NOISE = Finding(
     errors=Errors(*np.ones(6)),
     floor=np.nan,

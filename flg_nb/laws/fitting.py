@@ -32,7 +32,7 @@ from .score import NO_LAW, split
 from .state_space import StateSpace, converted
 from .training import Training
 
-# %% ../../nbs/laws/fitting.ipynb #2ccfc89b
+# %% ../../nbs/laws/fitting.ipynb #c5cc03e5
 _ROUNDS = 24  # of the last stage; a turn in the search has a quarter as many
 
 
@@ -46,6 +46,14 @@ def _standard_variances(variances: Array, data: Data, values: Array, position: A
         raise InputError(
             f"The stated noise of the units {listed(data.recording.units[too_large])} is larger "
             'than their steps allow. State variances, in the data\'s units, or use "independent".'
+        )
+    # A signal of low rank leaves most directions to the noise, where the same must hold.
+    steps = (later - earlier)[:, known > 0] / np.sqrt(2 * known[known > 0])
+    typical = np.median(np.linalg.eigvalsh(steps.T @ steps / len(steps))) if steps.size else 1
+    if typical < 0.9 - 2 * steps.shape[1] / len(steps) - 6 / np.sqrt(len(steps)):
+        raise InputError(
+            f"The stated noise is too large: the steps allow about {typical:.0%} of it. Process "
+            "noise, which carries over to the next step, is motion and should not be stated."
         )
     return known.clip(Gaussian.least_noise)
 

@@ -21,7 +21,7 @@ from ..estimators.kernel.bandwidth import subsample
 from .filtered import FilteredLaw
 from .law import Law, as_tensor
 
-# %% ../../nbs/laws/measured.ipynb #e268d068
+# %% ../../nbs/laws/measured.ipynb #a660b44a
 class Energies(NamedTuple):
     """The squared steps of some pairs."""
 
@@ -34,9 +34,15 @@ class Energies(NamedTuple):
         return self.each @ weight / weight.sum()
 
     @property
+    def doubt(self) -> float:
+        """The standard error of the second way, as a share of the signal's motion."""
+        _, drawn, shown = self.each @ self.weight
+        return float(np.linalg.norm((self.each[2] - shown) * self.weight) / drawn)
+
+    @property
     def measurable(self) -> bool:
-        shown = self.each[2] @ self.weight
-        return bool(shown > 2 * np.linalg.norm((self.each[2] - shown) * self.weight))
+        _, drawn, shown = self.each @ self.weight
+        return bool(self.doubt < 0.25 and shown > 2 * self.doubt * drawn)
 
 
 def energies_of(law: Law, pairs: PairSet, seed: int) -> Energies:

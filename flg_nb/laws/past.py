@@ -20,13 +20,13 @@ from ..core.types import Array
 from ..data.pairs import PairSet
 from ..estimators.budget import in_metric
 from ..estimators.context import Context
-from ..estimators.learners.linear import held_out_ridge, standard, with_curves
+from ..estimators.learners.linear import standard, with_curves
 from ..estimators.learners.network import one_torch_thread
 from .filter import smooth
 from .filtered import FilteredLaw, states_by_row
 from .law import Law, as_tensor
 from .rank import clipped_gains, loss
-from .splits import inputs_read, visible
+from .splits import Holdout, inputs_read, visible
 from .state_space import Batch, StateSpace
 
 # %% ../../nbs/laws/past.ipynb #544dad66
@@ -113,9 +113,9 @@ def past_of(law: Law, history: int, seed: int) -> Past:
     states = (states_by_row(data, law.rank, draw) - law.origin) @ law.axes
     return Past(states, helps=bool(gains.sum() > 2 * gains.std() * np.sqrt(len(gains))))
 
-# %% ../../nbs/laws/past.ipynb #3fab5fe5
+# %% ../../nbs/laws/past.ipynb #56c1f577
 def gain_from_past(
-    law: Law, past: Past, pairs: PairSet, context: Context, fold: Array, by_law: bool
+    law: Law, past: Past, pairs: PairSet, context: Context, folds: Holdout, by_law: bool
 ) -> Array:
     """Each pair's gain, as a share of the mean error without the past."""
     now, later, *earlier = (
@@ -131,7 +131,7 @@ def gain_from_past(
     present = [standard(visible(now)), *([with_curves(during)] if during.size else [])]
     more = [standard(visible(after - first)) for after, first in pairwise([now, *earlier])]
     without, with_past = (
-        np.sum((rest - held_out_ridge(np.hstack(blocks), rest, fold)) ** 2, axis=1)
+        np.sum((rest - folds.predict(np.hstack(blocks), rest)) ** 2, axis=1)
         for blocks in (present, [*present, *more, standard(before)])
     )
     return (without - with_past) / (pairs.rho @ without)

@@ -64,12 +64,13 @@ def is_clear(errors: Errors, rival: str, part: Array) -> bool:
     share, error = _gain_per_total(errors["law"], errors[rival], errors[rival], part)
     return share > 2.5 * error
 
-# %% ../../nbs/laws/score.ipynb #7fa52822
+# %% ../../nbs/laws/score.ipynb #5d08d93a
 NO_LAW = "No law predicts held-out data better than a constant, so there is none."
 
 
 def _verdict(score: xr.Dataset, errors: Errors, part: Array, condition: str | None) -> list[str]:
-    if not is_clear(errors, "constant", part):
+    # If nothing can be predicted, every step is independent of the others.
+    if not is_clear(errors, "constant", np.arange(len(part))):
         return [NO_LAW]
     course = f"the mean time course{f' of each {condition}' if condition else ''}"
     law, linear, mean = (f"{value:z.1%}" for value in score["next_step"].sel(model=MODELS).values)

@@ -54,7 +54,7 @@ def _data(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
     if settings.get("metric") is not None:
         yield "Lengths were measured in a metric that we supplied."
 
-# %% ../../nbs/reporting/methods.ipynb #919ec91d
+# %% ../../nbs/reporting/methods.ipynb #55d63023
 def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
     yield "Total transport and circulation were computed directly from the observed pairs."
     kinds = [kind_of(name) for name in np.ravel(result["estimator"]).tolist()]
@@ -63,7 +63,7 @@ def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
 
 
 _UNITS = {
-    "auto": "the noise that was stated or found for each system",
+    "auto": "the noise that was stated, or found in each system",
     "poisson": "negative binomial counts",
     "independent": "units with independent Gaussian noise",
     "calcium": "fluorescence with its own decay and noise in each unit",

@@ -35,7 +35,7 @@ def held_out_ridge(x: Array, y: Array, part: Array) -> Array:
         predicted[~train] = y_mean + (x[~train] - x_mean) @ ((axes * best) @ cross)
     return predicted
 
-# %% ../../../nbs/estimators/learners/linear.ipynb #6b4abc6a
+# %% ../../../nbs/estimators/learners/linear.ipynb #924802b2
 def leading(values: Array, count: int) -> Array:
     """The centred values along at most `count` principal axes, the largest last."""
     values = values - values.mean(axis=0)
@@ -57,7 +57,7 @@ def with_curves(values: Array, count: int = 48) -> Array:
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(values.shape[1], count)) * np.geomspace(0.5, 3, count)
     angles = values @ mixing / np.sqrt(values.shape[1]) + rng.uniform(0, 2 * np.pi, count)
-    return np.hstack([values, np.cos(angles)])
+    return np.hstack([values, np.cos(angles) / 4])  # so that a ridge prefers the straight part
 
 
 def five_folds(part: Array) -> Array:
