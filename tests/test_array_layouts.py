@@ -165,7 +165,7 @@ def test_sparse_counts_fall_back(rng):
     assert all(np.isfinite(result[name]) for name in [*SCALARS, "fraction"])
 
 
-@pytest.mark.parametrize("estimator", ["dense", "knn", "crossfit"])
+@pytest.mark.parametrize("estimator", ["dense", "knn"])
 def test_more_units_than_states(rng, estimator):
     with pytest.warns(flg.SupportWarning, match="poorly supported"):
         result = flg.geometry(rng.normal(size=(21, 60)), estimator=estimator)

@@ -180,7 +180,7 @@ for command in ["", "demo", "inspect", "analyze", "compare", "reproduce"]:
     with contextlib.suppress(SystemExit):
         main([*command.split(), "--help"])
 assert not {"torch", "matplotlib", "scipy", "jinja2"} & set(sys.modules)
-assert main("analyze slow.npy --confidence none".split()) == 0
+assert main("analyze slow.npy --confidence none --learner ridge".split()) == 0
 assert not {"torch", "matplotlib"} & set(sys.modules)
 """
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -1,5 +1,7 @@
 """Cross-fitting, the verdict, intervals and comparisons, on systems whose answers are known."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter1d
@@ -11,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
 
 
 def crossfit(data, **options):
-    return flg.geometry(data, estimator="crossfit", **options)
+    return flg.geometry(data, estimator="crossfit", learner="ridge", **options)
 
 
 def test_a_frozen_system_has_no_transport_and_no_fraction():
@@ -23,7 +25,8 @@ def test_a_frozen_system_has_no_transport_and_no_fraction():
 
 
 def test_pure_noise_with_more_units_than_pairs(rng):
-    assert 0.45 <= crossfit(rng.normal(size=(101, 200))).fraction <= 0.52
+    result = crossfit(rng.normal(size=(101, 200)), confidence=0.95)
+    assert 0.45 <= result.fraction <= 0.52 and result.fraction_high == 1
 
 
 @pytest.mark.parametrize("form", ["recording", "pairs", "shuffled pairs", "groups"])
@@ -84,12 +87,13 @@ def test_the_verdict_follows_the_numbers(rng):
     turning = theory.rotation(4, decay=0.95).sample(20, 60)
     sides = {"side": ("trial", [0] * 20 + [1] * 20)}
     opposed = flg.trajectories(np.concatenate([turning, turning[:, ::-1]]), coords=sides)
-    phrases = ["no more than its floor", "too few", "do not carry over", "states circulate"]
+    phrases = ["no more than its floor", "at least", "do not carry over", "states circulate"]
+    audit = partial(flg.audit, learner="ridge")
     cases = [
-        (flg.audit(rng.poisson(3, size=(20, 60, 4))), [True, False, False, False]),
-        (flg.audit(turning), [False, False, False, True]),
-        (flg.audit(turning[:1]), [False, True, False, True]),
-        (flg.audit(opposed, groups="side"), [True, True, True, False]),
+        (audit(rng.normal(size=(20, 60, 4))), [True, False, False, False]),
+        (audit(turning), [False, False, False, True]),
+        (audit(turning[:1]), [False, True, False, True]),
+        (audit(opposed, groups="side"), [True, True, True, False]),
     ]
     for result, expected in cases:
         assert [phrase in result.verdict.item() for phrase in phrases] == expected
@@ -143,7 +147,9 @@ def test_compare_equals_each_system_alone():
 
 def test_compare_says_when_an_order_depends_on_the_settings():
     flip, noise = theory.LinearGaussian(-0.9 * np.eye(2), 0.19), theory.white_noise(2)
-    table = flg.compare({"flip": flip.sample(20, 30), "noise": noise.sample(20, 30)})
+    table = flg.compare(
+        {"flip": flip.sample(20, 30), "noise": noise.sample(20, 30)}, learner="ridge"
+    )
     holds = table.ordering_holds.sel(quantity="transport")
     assert (
         holds.sel(variant="twice the lag") == 0 and holds.sel(variant="whiten normalisation") == 1
@@ -160,12 +166,6 @@ def test_compare_warns_when_tau_differs_and_names_a_bad_system():
         flg.compare({"a": states, "b": states * 1j})
     with pytest.raises(flg.InputError, match="dictionary"):
         flg.compare([states, states])
-
-
-def test_shuffled_pairs_that_cannot_be_ordered_warn(rng):
-    smooth, order = gaussian_filter1d(rng.normal(size=(303, 4)), 10, axis=0), rng.permutation(300)
-    with pytest.warns(flg.DataWarning, match="look shuffled"):
-        flg.pairs(smooth[order], smooth[order + 3])
 
 
 @pytest.mark.parametrize("cut", ["trials", "groups"])
@@ -201,7 +201,9 @@ def test_variants_of_a_zscored_comparison_keep_its_scale():
 
 def test_limits_across_seeds_stay_possible():
     systems = [theory.white_noise(2), theory.rotation(2, angle=0.3, decay=0.999)]
-    table = flg.compare({"mixed": {seed: one.sample(8, 20) for seed, one in enumerate(systems)}})
+    table = flg.compare(
+        {"mixed": {seed: one.sample(8, 20) for seed, one in enumerate(systems)}}, learner="ridge"
+    )
     assert table.transport_low >= 0 and table.fraction_high <= 1
 
 

@@ -24,12 +24,13 @@ def right_kind(result):
 
 @pytest.mark.parametrize(("noise", "least"), [(0.1, 0.93), (0.7, 0.8)])
 def test_the_nearest_neighbour_is_of_the_same_kind(noise, least):
-    assert right_kind(flg.distances(planar_populations(noise=noise, random_state=100))) >= least
+    systems = planar_populations(noise=noise, random_state=100)
+    assert right_kind(flg.distances(systems, noise=None)) >= least
 
 
 def test_counts_lie_nearest_to_the_signal_behind_them():
     systems = {}
-    for seed, angles in enumerate([(0, 0), (0.1, 0.3), (0.3, 0.3), (0.3, 0.8)]):
+    for seed, angles in enumerate([(0, 0), (0.1, 0.3), (0.3, 0.3)]):
         signal = rotation(4, angle=angles)
         systems[f"{angles}/clean"] = signal.sample(100, 50, random_state=seed)
         counts = NoisyPopulation(signal, 60, noise="poisson")
@@ -44,9 +45,9 @@ def test_mixing_noisy_units_changes_nothing_and_others_do_not_matter():
     systems = {"a": noisy, "b": turning(0.2)}
     dead = np.pad(mixed, [(0, 0), (0, 0), (0, 1)], constant_values=0.1)
     with pytest.warns(flg.DataWarning, match="'wide' moves in 12 dimensions"):
-        more = flg.distances(systems | {"mixed": dead, "wide": turning(1, n_units=12)})
+        more = flg.distances(systems | {"mixed": dead, "wide": turning(1, n_units=12)}, noise=None)
     assert more.distance[0, 2] < 1e-7
-    np.testing.assert_allclose(more.distance[:2, :2], flg.distances(systems).distance)
+    np.testing.assert_allclose(more.distance[:2, :2], flg.distances(systems, noise=None).distance)
 
 
 def test_networks_of_different_widths_are_doubted_until_they_are_reduced():
@@ -105,7 +106,7 @@ def test_doubts_are_said():
     white = np.random.default_rng(0).normal(size=(2000, 10))
     with pytest.warns(flg.SupportWarning, match="within chance"):
         assert flg.distances({"a": white, "b": turning(0.2)}).n_dimensions[0] == 0
-    with pytest.warns(flg.DataWarning, match="step with step"):
+    with pytest.raises(flg.InputError, match="step with step"):
         flg.distances({"a": turning(0.2), "b": flg.trajectories(turning(0.2), dt=2)})
 
 

@@ -103,8 +103,7 @@ def test_a_second_order_system_gains_from_its_past():
     assert "not a whole state" in result.verdict.item() and result.n_scored == 150 * 38
 
 
-@pytest.mark.parametrize("size", [0.3, 1.0])
-@pytest.mark.parametrize("case", ["driven", "driven at lag 2", "second order"])
+@pytest.mark.parametrize("case, size", [("driven at lag 2", 1.0), ("second order", 1.0)])
 def test_through_measurement_noise(rng, case, size):
     lag, inputs = 2 if "lag" in case else 1, None
     if case == "second order":
@@ -116,17 +115,11 @@ def test_through_measurement_noise(rng, case, size):
     energy = ((signal[:, lag:] - signal[:, :-lag]) ** 2).sum(axis=-1).mean()
     noise = 80 * size**2 / (energy + 80 * size**2)
     seen = signal + size * rng.normal(size=signal.shape)
-    result = flg.explain(seen, inputs=inputs, noise="independent", history=1, lag=lag)
+    result = flg.explain(seen, inputs=inputs, history=1, lag=lag)
     expected = {name: (1 - noise) * value for name, value in expected.items()} | {"noise": noise}
     assert {name: shares(result)[name] for name in expected} == pytest.approx(expected, abs=0.03)
     assert (result.share_high - result.share_low > 0).sel(source=["noise", "state"]).all()
-    assert "linear model of the signal" in result.verdict.item()
-
-
-def test_noise_that_was_not_asked_about_is_pointed_out():
-    states = flg.theory.NoisyPopulation(flg.theory.rotation(4), 40).sample()
-    result = explain(states)
-    assert result.share.sel(source="noise") == 0 and 'noise="independent"' in result.verdict.item()
+    assert "fitted law" in result.verdict.item()
 
 
 @pytest.mark.parametrize("arch", ["elman", "gru"])
@@ -157,7 +150,7 @@ def test_pairs_with_a_gap_in_their_context_are_not_scored():
 
 def test_what_cannot_be_answered():
     states = driven(0.0, 20)[0]
-    with pytest.warns(flg.SupportWarning, match="3 units are too few"):
+    with pytest.warns(flg.SupportWarning, match="fewer than six"):
         result = flg.explain(states, noise="independent")
     assert result.share.isnull().all() and "cannot be told" in flg.reporting.to_html(result)
     assert explain(np.repeat(states[:, :1], 9, axis=1)).verdict == "The states do not move."

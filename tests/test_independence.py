@@ -128,13 +128,13 @@ def test_pairs_drawn_with_replacement(rng):
     assert abs(fraction(flg.pairs(x[drawn], y[drawn])) - 0.5) < 0.04
 
 
-def test_blocks_shorter_than_the_memory_or_the_lag_warn():
+def test_blocks_shorter_than_the_memory_or_the_lag_give_no_interval():
     options = {"estimator": "pairs", "confidence": 0.95}
     with pytest.warns(flg.SupportWarning, match="memory"):
-        flg.geometry(reversible(0.99, 1, 300, 4), **options)
-    with pytest.warns(flg.SupportWarning, match="the lag"):
-        flg.geometry(reversible(0.5, 1, 300, 4), lag=20, **options)
-    flg.geometry(reversible(0.9, 1, 1200, 4), **options)
+        assert flg.geometry(reversible(0.99, 1, 300, 4), **options).transport_low.isnull()
+    with pytest.warns(flg.SupportWarning, match="this lag"):
+        assert flg.geometry(reversible(0.5, 1, 300, 4), lag=20, **options).transport_low.isnull()
+    assert flg.geometry(reversible(0.9, 1, 1200, 4), **options).transport_low > 0
 
 
 def test_few_trials_say_which_question_was_answered(rng):

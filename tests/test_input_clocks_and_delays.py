@@ -128,7 +128,7 @@ def test_codes_warn_and_plain_numbers_do_not():
 def test_place_fields_are_found_through_spikes(rng):
     position = 0.5 + 0.5 * np.sin(lfilter([1], [1, -0.9], rng.normal(0, 0.03, 8000)).cumsum())
     rates = 0.2 + 4 * np.exp(-(((position[:, None] - np.linspace(0, 1, 30)) / 0.15) ** 2))
-    budget = flg.explain(rng.poisson(rates), inputs=position, noise="poisson", lag=3)
+    budget = flg.explain(rng.poisson(rates), inputs=position, lag=3)
     assert budget.signal_share.sel(source="unexplained") < 0.1  # in truth it is 0
     assert budget.signal_share.sel(source="inputs") > 0.6 and budget.shifted_share < 0.01
 
@@ -153,9 +153,24 @@ def test_feedback_is_named(rng):
     assert "feedback" not in budget_of(STATES, DRIVE).verdict.item()
 
 
-def test_the_past_of_a_nonlinear_system_may_only_mend_the_fit():
-    counts = flg.experiments.example_flow("Van der Pol").counts
-    assert "weak fit" in flg.explain(counts, noise="poisson", history=2).verdict.item()
+def test_the_past_adds_nothing_to_a_nonlinear_state():
+    counts = flg.experiments.example_flow("Van der Pol", 60, 30).counts
+    assert flg.explain(counts, history=2, confidence=None).signal_share.sel(source="history") < 0.01
+
+
+def test_noisy_units_get_their_delay_and_each_inputs_own_share(rng):
+    strong, weak, useless, noise = rng.normal(size=(4, 60, 42))
+    hidden = lfilter([1], [1, -0.8], 2 * strong + weak + 0.5 * noise, axis=1)[:, :-2, None]
+    inputs = {"strong": strong[:, 2:], "weak": weak[:, 2:], "useless": useless[:, 2:]}
+    seen = hidden * rng.normal(size=20) + 2 * rng.normal(size=(60, 40, 20))
+    budget = flg.explain(seen, inputs=inputs, input_delay="auto")
+    signal = 1 - budget.share.sel(source="noise")
+    assert (
+        budget.input_delay == 2 == budget.share_by_delay.idxmax() and budget.shifted_share < 0.005
+    )
+    np.testing.assert_allclose(
+        budget.own_share / signal, 0.9 * np.array([4, 1, 0]) / 5.25, atol=0.04
+    )
 
 
 def test_a_law_takes_a_delay_and_an_angle(rng, tmp_path):
@@ -204,5 +219,6 @@ def test_compared_answers_can_be_saved_and_pool_seeds(of, tmp_path):
     seeds = {seed: population.sample(20, 30, random_state=seed) for seed in (1, 2)}
     result = flg.compare({"one": population.sample(40, 30)[..., :14], "two": seeds}, of=of)
     result.to_netcdf(tmp_path / "a.nc")
-    assert result.n_seeds.values.tolist() == [1, 2] and "cut to one size" in result.verdict.item()
+    assert result.n_seeds.values.tolist() == [1, 2]
+    assert ("cut to one size" in result.verdict.item()) == (of == "timescales")
     assert all("long_name" in result[name].attrs for name in result)

@@ -44,7 +44,7 @@ def test_50000_pairs_from_a_file_need_under_1_gb_and_no_torch(rng, tmp_path):
     np.save(tmp_path / "run.npy", rng.normal(size=(500, 101, 64)))
     script = (
         "import sys, tracemalloc, flg_nb as flg; tracemalloc.start();"
-        "result = flg.geometry(flg.load(sys.argv[1]));"
+        "result = flg.geometry(flg.load(sys.argv[1]), estimator='dense');"
         "print(int(result.exact_rows), 'torch' in sys.modules, tracemalloc.get_traced_memory()[1])"
     )
     output = subprocess.check_output(

@@ -91,10 +91,11 @@ def test_results_survive_netcdf(gaussian, tmp_path):
         xr.testing.assert_equal(xr.load_dataset(tmp_path / "result.nc"), result)
 
 
-def test_posterior_means_go_into_other_functions_with_a_warning(gaussian):
+def test_posterior_means_have_their_own_transport_and_no_budget(gaussian):
     with pytest.warns(flg.SmoothingWarning, match="smoother"):
         flg.geometry(gaussian.states, estimator="pairs")
-    assert flg.planes(gaussian.states).frequency[0] == pytest.approx(0.8, abs=0.1)
+    with pytest.warns(flg.FlgWarning, match="explain.law"):
+        assert flg.explain(gaussian.states).share.isnull().all()
 
 
 def test_new_trials_are_inferred_whatever_the_order_of_units(gaussian):
@@ -264,7 +265,7 @@ def test_each_system_gets_its_own_law():
         (lambda law: law.step([0, 0], {"psuh": 1}), "push"),
         (lambda law: law.step([0, 0], np.zeros(7)), "last axis"),
         (lambda law: law.simulate(10**7, 10**6), "memory"),
-        (lambda law: flg.explain(law, history=1), "no history"),
+        (lambda law: flg.explain(law, input_delay=1), "its own inputs"),
         (lambda law: flg.geometry(law, estimator="dense"), "law.states"),
         (lambda law: flg.Dynamics.load(__file__), "not a whole file"),
         (lambda law: flg.Dynamics.load("absent.npz"), "Cannot read"),

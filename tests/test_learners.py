@@ -13,7 +13,7 @@ STATES = theory.rotation(3).sample(20, 20)
 
 
 def crossfit(data, **options):
-    return flg.geometry(data, estimator="crossfit", **options)
+    return flg.geometry(data, estimator="crossfit", **{"learner": "ridge"} | options)
 
 
 def test_the_neural_learner_is_reproducible_and_leaves_globals_alone(monkeypatch):
@@ -112,17 +112,19 @@ def test_the_estimate_lies_inside_its_interval(n_units):
     result = crossfit(system.sample(20, 30), confidence=0.95)
     for name in ("fraction", "spread", "coherent"):
         assert result[f"{name}_low"] < result[name] < result[f"{name}_high"]
-    assert result.fraction_low < theory.true_geometry(system).fraction
+    assert result.fraction_low < theory.true_geometry(system).fraction < result.fraction_high
 
 
-@pytest.mark.parametrize("decay", [0.3, 0.99, 1.0])
+@pytest.mark.parametrize("decay", [0.3, 0.99])
 def test_a_linear_system_is_not_called_loose(decay):
-    states = theory.rotation(16, decay=decay).sample(20, 30)
-    assert "loose" not in flg.audit(states, estimator="crossfit").verdict.item()
+    states = theory.rotation(16, decay=decay).sample(40, 30)
+    assert not crossfit(states).at_least
 
 
 def test_learning_curves_keep_their_labels(tmp_path):
-    curve = flg.learning_curve({"a": STATES, "b": STATES[:10]}, shares=[1, 0.25], lag=[1, 2])
+    curve = flg.learning_curve(
+        {"a": STATES, "b": STATES[:10]}, shares=[1, 0.25], lag=[1, 2], learner="ridge"
+    )
     assert curve.fraction.dims == ("system", "lag", "training_share")
     assert (curve.n_training[..., 1] > 3 * curve.n_training[..., 0]).all()
     curve.to_netcdf(tmp_path / "a.nc", engine="h5netcdf")

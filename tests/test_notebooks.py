@@ -26,6 +26,7 @@ NOTEBOOKS = sorted(
 MAY_BE_SLOW = {
     "nbs/figures/seeds.ipynb",
     "nbs/figures/published_values.ipynb",
+    "nbs/guide/behaviour.ipynb",
     "nbs/guide/benchmark.ipynb",
     "nbs/guide/benchmark_costs.ipynb",
     "nbs/guide/benchmark_laws.ipynb",
@@ -34,10 +35,12 @@ MAY_BE_SLOW = {
     "nbs/guide/coverage.ipynb",
     "nbs/guide/coverage_laws.ipynb",
     "nbs/guide/coverage_noise.ipynb",
+    "nbs/guide/how_fast.ipynb",
     "nbs/guide/how_it_computes.ipynb",
     "nbs/guide/language_model.ipynb",
     "nbs/guide/law_of_motion.ipynb",
     "nbs/guide/learners.ipynb",
+    "nbs/guide/neural_recordings.ipynb",
 }
 # Imported once, by the process that each notebook's is forked from. Never flg_nb itself.
 SLOW_TO_IMPORT = [

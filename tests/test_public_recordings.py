@@ -64,7 +64,9 @@ CASES = {
 
 
 def analyze(capsys, *words):
-    assert not main(["analyze", *map(str, words), "--json", "--confidence", "none"])
+    """These tests are of the observed pairs, so no law is fitted and no network is trained."""
+    quick = "--json --confidence none --noise none --learner ridge"
+    assert not main(["analyze", *map(str, words), *quick.split()])
     return json.loads(capsys.readouterr().out)["results"]
 
 

@@ -35,7 +35,8 @@ def test_sampling_is_seeded(system):
 @pytest.mark.parametrize("normalize", [None, "rms", "whiten", "zscore"])
 def test_closed_forms_have_the_variables_of_geometry(closed_form, normalize, tmp_path):
     options = {"lag": 2, "dt": 0.3, "normalize": normalize, "metric": [1, 3], "tensors": True}
-    exact, found = closed_form(SKEWED, **options), flg.geometry(SKEWED.sample(4, 9), **options)
+    exact = closed_form(SKEWED, **options)
+    found = flg.geometry(SKEWED.sample(4, 9), estimator="dense", **options)
     of_a_sample = {"n_pairs", "n_left_out", "epsilon", "epsilon_floored", "self_mass", "exact_rows"}
     assert set(exact) - of_a_sample == set(found) - of_a_sample
     for name in exact:

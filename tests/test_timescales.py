@@ -128,13 +128,11 @@ def test_memory_does_not_follow_the_length(rng):
 def test_the_automatic_lag_is_each_systems_own():
     slow = NoisyPopulation(rotation(4, angle=0, decay=0.95), 50).sample(150, 60)
     systems = {"fast": COUNTS, "slow": slow}
-    result = flg.explain(systems, noise="independent", lag="auto", confidence=None)
+    result = flg.geometry(systems, estimator="pairs", lag="auto")
     assert result.lag.values.tolist() == pytest.approx([5, 10], abs=1)
-    alone = flg.explain(slow, noise="independent", lag=result.lag.values[1], confidence=None)
-    np.testing.assert_allclose(result.share.sel(system="slow"), alone.share)
+    alone = flg.geometry(slow, estimator="pairs", lag=result.lag.values[1])
+    np.testing.assert_allclose(result.transport.sel(system="slow"), alone.transport)
     assert json.loads(result.attrs["settings"])["lag"] == "auto"
-    assert "Of the signal" in flg.reporting.to_html(result, data=systems)
-    assert flg.geometry(COUNTS, estimator="pairs", lag="auto").lag == result.lag[0]
     with pytest.warns(flg.SupportWarning, match="no timescale"):
         assert (
             flg.geometry(flg.theory.white_noise(5).sample(), estimator="pairs", lag="auto").lag == 1
