@@ -82,6 +82,9 @@ SYSTEMS = {
         "a smooth network": lambda rng: network(rng, 1.5, 0.2),
         "process noise": lambda rng: network(rng, 1.2, 0.2, 0.1),
         "a wide rotation": lambda rng: theory.rotation(64).sample(20, 30),
+        "a rotation with few steps a unit": lambda rng: theory.rotation(64).sample(10, 20),
+        "a slow one with few steps": lambda rng: theory.rotation(24, angle=0.1).sample(5, 20),
+        "one series of a wide rotation": lambda rng: theory.rotation(200).sample(1, 1000),
         "a delay line": lambda rng: theory.cyclic_shift(20, decay=0.9).sample(60, 40),
         "binary units": automaton,
         "counters": lambda rng: 100 + rng.integers(-1, 2, (50, 50, 8)).cumsum(axis=1),
@@ -106,7 +109,7 @@ def test_public_recordings(public_data, every):
 
 
 @pytest.mark.parametrize("noise", ["auto", "poisson", "independent"])
-@pytest.mark.parametrize("width", [2, 5])
+@pytest.mark.parametrize("width", [2, 5, 10, 20])
 def test_windows_that_overlap_are_refused(noise, width, rng):
     counts = lfilter(np.ones(width), 1, rng.poisson(RATES), axis=1)[:, width:]
     with pytest.raises(flg.InputError, match="windows that overlap"):

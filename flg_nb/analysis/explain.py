@@ -38,7 +38,7 @@ from ..laws.asking import Signal, noise_found, signals_of, under_law
 from ..laws.dynamics import Dynamics, laws_of, noise_of_laws, recorded
 from ..laws.input_timing import can_be_timed, check_delay
 
-# %% ../../nbs/analysis/explain.ipynb #d8da53cc
+# %% ../../nbs/analysis/explain.ipynb #21f845f0
 @entry_point
 def explain(
     data: Any,
@@ -134,7 +134,7 @@ def explain(
     unread = options if given else replace(options, noise=None, device=None)
     unread.warn_if_unread(list(models.values()))
 
-    reads_learner = any("learner" in model.reads for model in models.values())
+    reads_learner = any(isinstance(model, HeldOut) for model in models.values())
     settings = {
         "history_steps": history,
         "input_delay": delay,
@@ -176,12 +176,13 @@ def _check_reach(recording: Recording, history: int, delay: int | str) -> None:
     if isinstance(delay, int) and delay > recording.n_steps - 2:
         raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
 
-# %% ../../nbs/analysis/explain.ipynb #f13f1407
+# %% ../../nbs/analysis/explain.ipynb #a1c4e01d
 @dataclass(frozen=True)
 class _NoModel(Model):
     reason: str
 
     name = "no model"
+    reads = ("learner",)  # the reason says enough: no warning of an unread option is added
 
     def find(self, pairs: PairSet, context: Context) -> str:
         warn("latent", self.reason, SupportWarning)

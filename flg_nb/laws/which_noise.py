@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rest', 'rest_of', 'found_in', 'noise_of', 'check_counts', 'known_variances']
 
-# %% ../../nbs/laws/which_noise.ipynb #dc408757
+# %% ../../nbs/laws/which_noise.ipynb #98580eff
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..core.types import Array
 from ..data.arrays import as_numbers, block_slices
 from ..data.filtering import is_posterior_mean
 from ..data.labels import in_order
-from ..data.pairs import runs_of
+from ..data.pairs import match_rows, runs_of
 from ..data.recording import Recording, from_model
 from ..estimators.learners.linear import held_out_ridge
 from .factors import find_factors
@@ -35,7 +35,26 @@ def _left_over(target: Array, last: Array) -> float:
 def _half_square(steps: Array) -> float:
     return np.sum(steps**2) / len(steps) / 2
 
-# %% ../../nbs/laws/which_noise.ipynb #01d415e2
+# %% ../../nbs/laws/which_noise.ipynb #b9e3d98a
+def _turning(news: Array, last: Array) -> float:
+    part = np.arange(len(news)) * 8 // len(news) % 2
+    news, last = (one / one.std(axis=0).clip(1e-12) for one in (news, last))
+    first, second = (news[part == k].T @ last[part == k] / np.sum(part == k) for k in (0, 1))
+    return np.vdot(first - first.T, second - second.T) / (4 * len(first))
+
+
+def _leaving(rest: Array, position: Array) -> float:
+    """The most negative correlation of a step with one that is 2 to 50 steps before it."""
+    earlier, later = match_rows(position, 1)
+    steps, lowest = rest[later] - rest[earlier], 0.0
+    size = np.mean(steps**2) + 1e-12
+    for lag in range(2, 51):
+        first, second = (rows[:2000] for rows in match_rows(position[later], lag))
+        if len(first) >= 50:
+            lowest = min(lowest, np.mean(steps[first] * steps[second]) / size)
+    return lowest
+
+# %% ../../nbs/laws/which_noise.ipynb #f27ab6aa
 class Rest(NamedTuple):
     share: float  # of the motion
     predicted: float  # the share of its news that the last state predicts
@@ -43,6 +62,8 @@ class Rest(NamedTuple):
     whole_echo: float  # that of the units themselves
     memory: float  # a
     smoothness: float  # how much more than 1 + a the step over two bins is
+    turning: float
+    leaving: float
     skewness: float  # of its news
     signal: float  # the share of the best shared direction that the last step predicts
 
@@ -57,11 +78,12 @@ def _news(now: Array, last: Array, before: Array) -> tuple[Array, float]:
     return news, np.vdot(now - kept * last, news) / (np.vdot(news, news) + 1e-12)
 
 
-def rest_of(values: Array, runs: Array) -> Rest:
+def rest_of(values: Array, runs: Array, position: Array) -> Rest:
     """`values` are standardised. `runs[k]` are the rows k steps back, for k up to 2."""
     shared = find_factors(values)
     scores = shared.scores(values)
-    now, last, before = shared.residual(values - shared.mean, scores)[:, :_MOST_TARGETS][runs]
+    rest = shared.residual(values - shared.mean, scores)[:, :_MOST_TARGETS]
+    now, last, before = rest[runs]
     news, echo = _news(now, last, before)
     whole = values[:, :_MOST_TARGETS][runs]
     step, variance = _half_square(last - before) + 1e-12, news.var(axis=0).clip(1e-24)
@@ -78,11 +100,13 @@ def rest_of(values: Array, runs: Array) -> Rest:
         whole_echo=_news(*whole)[1],
         memory=variance.sum() / step - 1,
         smoothness=(_half_square(now - before) - variance.sum()) / step,
+        turning=_turning(news, before),
+        leaving=_leaving(rest, position),
         skewness=np.median(np.mean(news**3, axis=0) / variance**1.5),
         signal=signal,
     )
 
-# %% ../../nbs/laws/which_noise.ipynb #5a29af03
+# %% ../../nbs/laws/which_noise.ipynb #0a7d7e75
 def _sample(recording: Recording) -> tuple[Array, Array]:
     """At most 1,024 units that vary, in a random order, and at most 6,000 runs of three rows."""
     n_rows = int(np.clip(2**23 // recording.states.n_units, 1000, 20_000))
@@ -109,19 +133,23 @@ def _over_poisson(values: Array, runs: Array) -> _OverPoisson:
     return _OverPoisson(*np.divide(sizes, now.mean(axis=0).sum() + 1e-12))
 
 
-def _kind(values: Array, runs: Array) -> str | None:
+def _kind(values: Array, runs: Array, position: Array) -> str | None:
     counts = _over_poisson(values, runs)
     as_noisy_as_counts = min(counts.unpredictable, counts.step) > 0.7
     if as_noisy_as_counts and counts.two_steps < 1.5:
         return "poisson"
     if values.shape[1] < 6:
         return "few"
-    rest = rest_of((values - values.mean(axis=0)) / values.std(axis=0), runs)
+    rest = rest_of((values - values.mean(axis=0)) / values.std(axis=0), runs, position)
     if rest.share < 0.1:
         return None
     if rest.predicted > 0.05 or rest.echo < -0.25:
         return "dynamics"
-    if rest.smoothness > 0.15:
+    if rest.smoothness - 2 * rest.turning > 0.15:  # a rotation's is up to twice its turning
+        return "filtered"
+    if rest.turning > 0.1:
+        return "dynamics"
+    if rest.leaving < -0.3:
         return "filtered"
     if rest.memory > 0.25:
         has_camera_noise = min(rest.echo, rest.whole_echo) < -0.06
@@ -130,12 +158,12 @@ def _kind(values: Array, runs: Array) -> str | None:
         return "poisson"
     return "independent" if rest.signal > 0.1 else None
 
-# %% ../../nbs/laws/which_noise.ipynb #baee2e3d
+# %% ../../nbs/laws/which_noise.ipynb #9b1571b6
 def found_in(recording: Recording) -> str | None:
     """What the rest is: a kind of noise, `"filtered"`, `"dynamics"`, too `"few"`, or nothing."""
     values, runs = _sample(recording)
     moves = runs.shape[1] >= 50 and np.any(values[runs[1]] != values[runs[2]])
-    return _kind(values, runs) if moves else None
+    return _kind(values, runs, recording.position[: len(values)]) if moves else None
 
 
 def noise_of(recording: Recording, asked: str | None) -> str | None:
