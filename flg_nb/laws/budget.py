@@ -68,7 +68,7 @@ def _resized(errors: Errors, factor: float) -> Errors:
     """The same shares of a signal whose motion is larger by this factor."""
     return Errors(1 - factor * (1 - errors.noise_share), *np.multiply(errors[1:], factor))
 
-# %% ../../nbs/laws/budget.ipynb #45937144
+# %% ../../nbs/laws/budget.ipynb #af5dbcb4
 class _Tally(NamedTuple):
     rows: Rows
     energies: Energies
@@ -80,10 +80,11 @@ class _Tally(NamedTuple):
         each = self.energies.each
         return 0.0 if np.array_equal(each[0], each[1]) else self.energies.doubt
 
-    def factors(self) -> Array:
+    def factors(self, borne_out: bool) -> tuple[float, float]:
         """The least and the greatest size of the signal's motion, over the estimate."""
         signal = self.energies.means(self.kept)[1:]
-        return np.sort(signal / signal.mean()) + [0, 4 * self.doubt]
+        least, greatest = np.sort(signal / signal.mean())
+        return least if borne_out else least / (1 + 4 * self.doubt), greatest + 4 * self.doubt
 
     def errors(self, each: Array, past_gain: Any, like: Array | None = None) -> Errors:
         """`like` are the errors of the whole law, if `each` are those of a refit."""
@@ -142,7 +143,7 @@ class _Splitting:
             change = again.step.mean(axis=0) - step
             yield each + weight * (its_each - each), step + weight[:, None] * change
 
-# %% ../../nbs/laws/budget.ipynb #584b5f8e
+# %% ../../nbs/laws/budget.ipynb #f9a58b27
 class Account(NamedTuple):
     """A finding, and what `geometry` needs beside it."""
 
@@ -182,7 +183,7 @@ class UnderLaw(Model):
     def account(self, pairs: PairSet, context: Context) -> Account | Finding | str:
         law = self.law
         if not law.rank:
-            warn("law", NO_LAW, SupportWarning)
+            warn("latent", _ALL_NOISE.notes[0] if law.filters else NO_LAW, SupportWarning)
             return _ALL_NOISE if law.filters else NO_LAW
         own, scale = own_map(law, pairs.normalization, self.normalize)
         rows = _rows(law, replace(pairs, normalization=own), context, self.seed)
@@ -216,7 +217,7 @@ class UnderLaw(Model):
             errors=best,
             floor=floor_of(source, step, rows.pairs.rho, rows.pairs.rho @ each[0]),
             without=lambda kept: tally._replace(kept=kept).errors(each, counted),
-            readings=[_resized(one, factor) for one in readings for factor in tally.factors()],
+            readings=[_resized(one, factor) for one in readings for factor in tally.factors(runs)],
             refits=[tally.errors(its_each, counted, like=each) for its_each, _ in refits],
             leftover=Leftover(rows.pair, rows.pairs.rho, source, residual, each[0]),
             notes=[_source_of_shares(law, runs) if measured else _too_small(pairs)],
