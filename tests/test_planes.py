@@ -41,3 +41,9 @@ def test_explicit_pairs_have_a_frequency_only_without_noise(rng):
     assert angle_of(flg.pairs(x, y)) == pytest.approx(0.5, rel=0.02)
     noisy = [end + 0.3 * x.std() * rng.normal(size=x.shape) for end in (x, y)]
     assert angle_of(flg.pairs(*noisy)).isnull()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_short_arcs_of_a_rotation_without_noise_give_its_frequency(seed):
+    states = flg.theory.rotation(angle=0.05, decay=1).sample(6, 14, random_state=seed)
+    np.testing.assert_allclose(flg.planes(states).frequency, 0.05 / (2 * np.pi))

@@ -17,7 +17,6 @@ from .cells import Cells
 from ..core.checks import check_count, entry_point
 from ..core.errors import DataWarning, warn
 from ..core.types import Array
-from ..data.normalize import inverse_root
 from ..data.pairs import PairSet, match_rows
 from ..data.recording import time_axis
 from ..estimators.schema import pair_moments, ratio
@@ -44,47 +43,47 @@ def _schur_planes(skew: Array, count: int) -> tuple[Array, Array]:
         strengths[plane], bases[plane] = omega[index], [first, first @ skew / omega[index]]
     return strengths, bases
 
-# %% ../../nbs/analysis/planes.ipynb #9e3c6785
-def _correlation(pairs: PairSet, x: Array, y: Array) -> Array:
-    """The lagged covariance of (axis, pair) projections, whitened to a trace of at most 1."""
+# %% ../../nbs/analysis/planes.ipynb #6be8c8a4
+def _regression(pairs: PairSet, x: Array, y: Array) -> Array:
+    """The linear map from the sources to the successors, which are (axis, pair)."""
     x, y = (end.T - end @ pairs.rho for end in (x, y))
-    whitener = inverse_root((x.T * pairs.rho) @ x + (y.T * pairs.rho) @ y)[0]
-    return whitener @ (x.T * pairs.rho) @ y @ whitener
+    return np.linalg.lstsq((x.T * pairs.rho) @ x, (x.T * pairs.rho) @ y)[0]
 
 
-def _turn(cross: Array) -> complex:
-    """The mean turn is its angle, and the correlation along that turn is its size."""
-    return complex(np.trace(cross), cross[0, 1] - cross[1, 0])
+def _turn(matrix: Array) -> complex:
+    """The eigenvalue whose angle is not negative."""
+    return complex(max(np.linalg.eigvals(matrix), key=lambda one: (one.imag, abs(one))))
 
-# %% ../../nbs/analysis/planes.ipynb #4bbf896d
+# %% ../../nbs/analysis/planes.ipynb #c7f5bc70
 def _at_lag(pairs: PairSet, basis: Array, lag: int) -> Array | None:
-    """The correlation of the same states at another lag, if enough of them have a pair there."""
+    """The regression of the same states at another lag, if enough of them have a pair there."""
     source, successor = match_rows(pairs.recording.position, lag)
     inside = np.isin(source, pairs.source) & np.isin(successor, pairs.successor)
     if 2 * inside.sum() < len(pairs):
         return None
     other = replace(pairs, source=source[inside], successor=successor[inside], weights=None)
-    return _correlation(other, *_projected(other, basis))
+    return _regression(other, *_projected(other, basis))
 
 
-def _is_one_rhythm(pairs: PairSet, basis: Array, cross: Array) -> bool:
-    turn = _turn(cross)
+def _is_one_rhythm(pairs: PairSet, basis: Array, matrix: Array) -> bool:
+    turn = _turn(matrix)
     angle, size, motion = np.angle(turn), min(abs(turn), 0.999), 1 - turn.real
     error = np.sqrt(max(1 - abs(turn) ** 2, 0) / (2 * len(pairs))) / size  # of the angle
     if error > angle / 20:
         return False
     step = _at_lag(pairs, basis, 1) if pairs.lag > 1 else None
-    if step is not None and abs(pairs.lag * np.angle(_turn(step)) - angle) > np.pi:
+    if step is not None and pairs.lag * np.angle(_turn(step)) > np.pi:
         return False
     times = max(2, int(min(np.pi / 2 / max(abs(angle), 1e-9), np.log(0.5) / np.log(size))))
     while times >= 2 and (later := _at_lag(pairs, basis, times * pairs.lag)) is None:
         times //= 2
     if later is None:
         return 1 - abs(turn) < motion / 10
-    eigenvalue = np.linalg.eigvals(np.linalg.pinv(cross) @ later)[0]
-    again = abs(np.angle(eigenvalue)) / (times - 1)
+    eigenvalue = _turn(np.linalg.pinv(matrix) @ later)
+    again = np.angle(eigenvalue) / (times - 1)
     signal = abs(turn) / max(abs(eigenvalue), 1e-9) ** (1 / (times - 1))  # the size at lag 0
-    return bool(abs(again - angle) < angle / 10 and -motion / 10 < 1 - signal < motion / 2)
+    clean = -motion / 10 - 2 * error < 1 - signal < motion / 2
+    return bool(abs(again - angle) < angle / 10 and clean)
 
 
 def _projected(pairs: PairSet, bases: Array) -> tuple[Array, Array]:
@@ -93,7 +92,7 @@ def _projected(pairs: PairSet, bases: Array) -> tuple[Array, Array]:
     sources, successors = zip(*blocks, strict=True)
     return np.concatenate(sources, axis=-1), np.concatenate(successors, axis=-1)
 
-# %% ../../nbs/analysis/planes.ipynb #2aeaa01d
+# %% ../../nbs/analysis/planes.ipynb #eb126ffd
 _NAMES = {
     "strength": "eigenvalue modulus of W_pair in the plane",
     "share": "the plane's share of the squared circulation",
@@ -111,9 +110,9 @@ def planes_of(pairs: PairSet, count: int) -> xr.Dataset:
     x, y = _projected(pairs, bases)
     turns = np.full(len(bases), np.nan)
     for plane in np.flatnonzero(strengths):
-        cross = _correlation(pairs, x[plane], y[plane])
-        if _is_one_rhythm(pairs, bases[plane], cross):
-            turns[plane] = np.angle(_turn(cross))
+        matrix = _regression(pairs, x[plane], y[plane])
+        if _is_one_rhythm(pairs, bases[plane], matrix):
+            turns[plane] = np.angle(_turn(matrix))
     if strengths[0] and np.isnan(turns[0]):
         message = (
             "The strongest plane cannot be shown to turn as one clean rotation, so its frequency "
