@@ -95,7 +95,9 @@ def test_a_frozen_system_in_every_output(flg_says, rng):
 
 
 def test_compare(flg_says):
-    status, out, _ = flg_says("compare slow.npy fast.npy --no-robustness --json --out out")
+    status, out, _ = flg_says(
+        "compare slow.npy fast.npy --no-robustness --learner ridge --json --out out"
+    )
     gap = {(row["system"], row["system_"]): row for row in strict(out)["differences"]}
     assert status == 0 and gap["fast", "slow"]["pair_transport_difference_low"] > 0
     assert "fast is above slow" in Path("out/report.html").read_text(encoding="utf-8")

@@ -103,7 +103,7 @@ def stored(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "options", [{"estimator": "pairs"}, {"estimator": "crossfit"}, {"approximate": True}]
+    "options", [{"estimator": "pairs"}, {"learner": "ridge"}, {"approximate": True}]
 )
 def test_states_on_disk_give_the_in_memory_result(stored, options):
     values, folder = stored

@@ -58,7 +58,9 @@ def test_under_much_noise_no_claim_rests_on_the_raw_fraction():
     assert abs(state - 50 * (1 - 0.95**lag)) < 6 and "at its floor" in moved
     without_states = answers(audit)[2]
     assert f"noise is {audit.noise_share.item():.0%}" in without_states
-    assert int(re.search(r"predicts (\d+)%", without_states)[1]) < 5 < 100 * audit.fraction.min()
+    assert (
+        float(re.search(r"predicts ([\d.]+)%", without_states)[1]) < 5 < 100 * audit.fraction.min()
+    )
 
 
 def test_what_was_left_out_is_named():

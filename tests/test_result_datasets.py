@@ -115,13 +115,19 @@ def test_every_result_survives_netcdf(labelled, tmp_path):
     options = {"lag": [1, 2], "by": "phase"}
     results = [
         flg.audit(
-            labelled, tensors=True, pointwise=True, normalize="whiten", confidence=0.9, **options
+            labelled,
+            tensors=True,
+            pointwise=True,
+            normalize="whiten",
+            confidence=0.9,
+            **options,
+            learner="ridge",
         ),
         flg.compare({"a": labelled, "b": {0: labelled, 1: labelled}}, estimator="dense", **options),
         flg.planes(labelled, **options),
         flg.contributions(labelled, **options),
         flg.circulation_test(labelled, **options),
-        flg.probe(labelled, "time", **options),
+        flg.probe(labelled, "time", **options, learner="ridge"),
     ]
     for index, result in enumerate(results):
         assert [name for name in result if "long_name" not in result[name].attrs] == []

@@ -47,12 +47,14 @@ def _across_bandwidths(states: Trajectories) -> xr.Dataset:
     names = ["transport", "fraction", "inflation", "self_mass", *_BIAS]
     return bare(swept[names].squeeze()).rename({name: f"swept_{name}" for name in names})
 
-# %% ../../nbs/experiments/follow_up.ipynb #c3ac0501
+# %% ../../nbs/experiments/follow_up.ipynb #181bd3e7
 @collect_warnings(discard=True)
 def _over_whole_trials(trained: Trained) -> xr.DataArray:
     """F of all pairs together, on `estimator`."""
     states = branched_states(trained)
-    values = [geometry(states, estimator=name)["fraction"].item() for name in _ESTIMATORS]
+    values = [
+        geometry(states, estimator=name, learner="ridge").fraction.item() for name in _ESTIMATORS
+    ]
     long_name = "coherent fraction F over whole trials"
     return xr.DataArray(values, {"estimator": _ESTIMATORS}, attrs={"long_name": long_name})
 
