@@ -87,7 +87,7 @@ def test_the_verdict_follows_the_numbers(rng):
     turning = theory.rotation(4, decay=0.95).sample(20, 60)
     sides = {"side": ("trial", [0] * 20 + [1] * 20)}
     opposed = flg.trajectories(np.concatenate([turning, turning[:, ::-1]]), coords=sides)
-    phrases = ["no more than its floor", "at least", "do not carry over", "states circulate"]
+    phrases = ["not clearly above its floor", "at least", "do not carry over", "states circulate"]
     audit = partial(flg.audit, learner="ridge")
     cases = [
         (audit(rng.normal(size=(20, 60, 4))), [True, False, False, False]),

@@ -146,7 +146,7 @@ class _Audit:
             verdict=like.copy(data=np.reshape(texts, like.shape)),
         )
 
-# %% ../../nbs/analysis/audit.ipynb #89266366
+# %% ../../nbs/analysis/audit.ipynb #9a84e0ea
 @entry_point
 def audit(
     data: Any,
@@ -206,12 +206,14 @@ def audit(
     cells = Cells(data, lag=lag, dt=dt, normalize=normalize, metric=metric, weights=weights, by=by)
     signals = signals_of(cells.data, options, client, always=any(one.denoises for one in kinds))
     options, client = options.sharing(client, cells.n_jobs)
+    quick = replace(options, learner="ridge") if options.learner_name == "neural" else options
     computes = []
     for system, signal in zip(cells.systems, signals, strict=True):
         recording = system.recording
         denoiser = Latent(options, signal, normalize, intervals=confidence is not None)
+        of_raw = quick if signal.noise else options
         compute = _Audit(
-            estimators=[denoiser if kind.denoises else kind(options) for kind in kinds],
+            estimators=[denoiser if kind.denoises else kind(of_raw) for kind in kinds],
             automatic=automatic,
             denoiser=denoiser,
             wanted=wanted,
@@ -219,6 +221,7 @@ def audit(
             notices=filter_notice(recording) + components_notice(recording),
         )
         computes.append(compute)
-    settings = options.recorded() | {"confidence": confidence, "most_pairs_shuffled": _SHUFFLED}
+    used = quick if all(signal.noise for signal in signals) else options
+    settings = used.recorded() | {"confidence": confidence, "most_pairs_shuffled": _SHUFFLED}
     settings["noise"] = noise_found(signals, noise)
     return cells.run(computes, client=client, settings=settings, names=_NAMES)

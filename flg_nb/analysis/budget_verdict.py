@@ -28,7 +28,7 @@ def _stated(result: xr.Dataset, source: str, name: str = "signal_share") -> str:
     value, low, high = (per_cent(one[name + end]) for end in ("", "_low", "_high"))
     return f"{value} ({low} to {high})"
 
-# %% ../../nbs/analysis/budget_verdict.ipynb #8b4ab2ca
+# %% ../../nbs/analysis/budget_verdict.ipynb #b39ba168
 def _on_inputs(result: xr.Dataset, signal: float, timing: Timing | None) -> list[str]:
     alone, added = (
         float(result["inputs_alone"]) / signal,
@@ -70,7 +70,7 @@ def _on_shares(
     state = result.sel(source="state")
     least = np.fmin(state["signal_share"] - 0.02, state.get("signal_share_low", 1))
     if least <= result["state_floor"] / signal:
-        lines.append("That is no more than a steady drift or a return to the mean would give.")
+        lines.append("That is not clearly more than a steady drift or a return to the mean gives.")
     if context.inputs.size:
         lines += _on_inputs(result, signal, timing)
     if context.past.size:

@@ -176,7 +176,7 @@ def _check_reach(recording: Recording, history: int, delay: int | str) -> None:
     if isinstance(delay, int) and delay > recording.n_steps - 2:
         raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
 
-# %% ../../nbs/analysis/explain.ipynb #a1c4e01d
+# %% ../../nbs/analysis/explain.ipynb #3708dcce
 @dataclass(frozen=True)
 class _NoModel(Model):
     reason: str
@@ -203,8 +203,8 @@ def _limits(pairs: PairSet, finding: Finding, jackknife: Jackknife) -> dict[str,
     limits = {}
     for name, value in finding.errors.possible().shares().items():
         low, high = replicates.reach(name)
-        limits[f"{name}_low"] = np.minimum(low, value).clip(0)
-        limits[f"{name}_high"] = np.maximum(high, value).clip(max=1)
+        limits[f"{name}_low"] = np.minimum(low.round(12), value).clip(0)
+        limits[f"{name}_high"] = np.maximum(high.round(12), value).clip(max=1)
     return limits
 
 # %% ../../nbs/analysis/explain.ipynb #17574b12

@@ -163,7 +163,7 @@ class Estimator:
         """Its sentences in a verdict, if it is the most trusted there."""
         return []
 
-# %% ../../nbs/estimators/protocol.ipynb #1c87605e
+# %% ../../nbs/estimators/protocol.ipynb #da00f6e9
 def with_interval(row: Row, name: str, form: str) -> str:
     """A value, and its interval in brackets if it has one."""
     text = f"{row[name]:{form}}"
@@ -179,8 +179,8 @@ def against_floor(row: Row, *, subject: str, claim: str, at_least: bool = False)
     stated = f"{subject} is {'at least ' * at_least}{with_interval(row, 'fraction', '.2f')}"
     if fraction <= floor + 0.02 or row.get("fraction_low", fraction) <= floor:
         return [
-            f"{stated}, no more than its floor of {floor:.2f}, which a steady drift or a return to "
-            "the mean gives, as pure measurement noise does. It is no sign of further dynamics."
+            f"{stated}, not clearly above its floor of {floor:.2f}, which a steady drift or a "
+            "return to the mean gives, as pure noise does. It is no sign of further dynamics."
         ]
     return [f"{stated}, above its floor of {floor:.2f}: {claim}."]
 
