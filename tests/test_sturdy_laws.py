@@ -42,6 +42,9 @@ def test_artefacts_cost_only_their_own_frames(noise, rng):
     law = flg.dynamics(seen, noise=noise)
     assert_is_the_rotation(law)
     assert explained(law.signal, truth) > explained(clean.signal, truth) - 0.01
+    before, after = (flg.explain(one, confidence=None) for one in (clean, law))
+    np.testing.assert_allclose(after.share, before.share, atol=0.02)
+    assert "artefacts are left out: 3" in after.verdict.item()
 
 
 @pytest.mark.parametrize("kind", ["a common reference", "a unit twice", "a silent unit"])
@@ -109,3 +112,11 @@ def test_a_longer_recording_needs_only_a_few_more_numbers_a_step(rng):
         tracemalloc.stop()
         assert explained(states, hidden) > 0.8
     assert np.diff(peaks) / np.diff(lengths) < 20 * 8
+
+
+def test_one_far_state_does_not_decide_the_share_of_the_inputs():
+    flow = flg.experiments.example_flow("driven wells", random_state=1)
+    law = flg.dynamics(flow.counts, flow.inputs)
+    for seed in range(2):
+        shares = flg.explain(law, confidence=None, random_state=seed).signal_share
+        assert abs(shares.sel(source="inputs") - flow.input_share) < 0.05

@@ -143,7 +143,7 @@ class _Splitting:
             change = again.step.mean(axis=0) - step
             yield each + weight * (its_each - each), step + weight[:, None] * change
 
-# %% ../../nbs/laws/budget.ipynb #f9a58b27
+# %% ../../nbs/laws/budget.ipynb #4d5e1ff9
 class Account(NamedTuple):
     """A finding, and what `geometry` needs beside it."""
 
@@ -220,13 +220,16 @@ class UnderLaw(Model):
             readings=[_resized(one, factor) for one in readings for factor in tally.factors(runs)],
             refits=[tally.errors(its_each, counted, like=each) for its_each, _ in refits],
             leftover=Leftover(rows.pair, rows.pairs.rho, source, residual, each[0]),
-            notes=[_source_of_shares(law, runs) if measured else _too_small(pairs)],
+            notes=[
+                _source_of_shares(law, runs) if measured else _too_small(pairs),
+                *_on_artefacts(law),
+            ],
             measured=measured,
             loose=not runs,
         )
         return Account(finding, rows, parts, [step for _, step in refits], scale)
 
-# %% ../../nbs/laws/budget.ipynb #69e36f32
+# %% ../../nbs/laws/budget.ipynb #89d65a34
 def _open_to_more(context: Context) -> list[str]:
     """The errors that a better model could bring down to 0."""
     more = {"given_inputs": context.inputs, "given_past": context.past}
@@ -241,6 +244,11 @@ def _source_of_shares(law: Law, runs: bool) -> str:
         f"The signal comes from {fitted}. The data do not bear out the steps that this law "
         "foretells, so the shares come from a linear regression on the signal."
     )
+
+
+def _on_artefacts(law: Any) -> list[str]:
+    count = law.is_artefact.sum() if law.filters else 0
+    return [f"Frames that stand out like artefacts are left out: {count} in all."] if count else []
 
 
 def _too_small(pairs: PairSet) -> str:

@@ -58,7 +58,7 @@ def most_rows(n_units: int) -> int:
     """How many steps a fit trains on at most."""
     return int(np.clip(2**23 // n_units, 6000, 40_000))
 
-# %% ../../nbs/laws/filtered.ipynb #9bf5d840
+# %% ../../nbs/laws/filtered.ipynb #7e008b6e
 @dataclass(eq=False)
 class FilteredLaw(Law):
     recording: Recording
@@ -123,15 +123,24 @@ class FilteredLaw(Law):
         return (found - self.origin) @ self.axes
 
     @cached_property
-    def visited(self) -> Array:  # type: ignore[override]
-        """A draw from the posterior, since its mean is too smooth and lies too near the centre."""
+    def _drawn(self) -> Array:
+        """For each row, whether the filter saw it, and then a draw of its state."""
 
         def draw(batch: Batch) -> Tensor:
             seed = int(self.settings[-1]) + int(batch.rows[0, 0])
-            return smooth(self.model.filter(batch), torch.Generator().manual_seed(seed))
+            states = smooth(self.model.filter(batch), torch.Generator().manual_seed(seed))
+            return torch.cat([batch.seen, states], dim=2)
 
-        found = states_by_row(self.data_of(self.recording), self.rank, draw)
-        return (found - self.origin) @ self.axes
+        return states_by_row(self.data_of(self.recording), 1 + self.rank, draw)
+
+    @cached_property
+    def visited(self) -> Array:  # type: ignore[override]
+        """A draw from the posterior, since its mean is too smooth and lies too near the centre."""
+        return (self._drawn[:, 1:] - self.origin) @ self.axes
+
+    @property
+    def is_artefact(self) -> Array:
+        return self._drawn[:, 0] == 0
 
     def signal_of(self, states: Array, recording: Recording, shown: Array | None = None) -> Array:
         values = np.empty((len(states), len(self.scaling.size)))

@@ -21,7 +21,7 @@ from ..estimators.kernel.bandwidth import subsample
 from .filtered import FilteredLaw
 from .law import Law, as_tensor
 
-# %% ../../nbs/laws/measured.ipynb #a660b44a
+# %% ../../nbs/laws/measured.ipynb #9e7c6195
 class Energies(NamedTuple):
     """The squared steps of some pairs."""
 
@@ -46,7 +46,8 @@ class Energies(NamedTuple):
 
 
 def energies_of(law: Law, pairs: PairSet, seed: int) -> Energies:
-    usable = np.flatnonzero(pairs.rho > 0)
+    spoilt = law.is_artefact if isinstance(law, FilteredLaw) else np.zeros(len(law.visited), bool)
+    usable = np.flatnonzero((pairs.rho > 0) & ~spoilt[pairs.source] & ~spoilt[pairs.successor])
     chosen = usable[subsample(len(usable), 2**24 // pairs.n_units, seed)]
     some, each = pairs.subset(chosen), np.empty((3, len(chosen)))
     for part, _, recorded in some.blocks():

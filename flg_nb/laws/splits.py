@@ -16,7 +16,7 @@ from ..data.pairs import PairSet
 from ..estimators.learners.linear import held_out_ridge, leading, standard, with_curves
 from .law import Law, as_tensor
 
-# %% ../../nbs/laws/splits.ipynb #ea98ac2f
+# %% ../../nbs/laws/splits.ipynb #b4285e8c
 class Split(NamedTuple):
     """One row a pair, in the units of the recording. The last three are (version, row, unit)."""
 
@@ -56,7 +56,9 @@ def by_running(
     if inputs.size:
         donors = np.random.default_rng(seed).integers(len(states), size=(2, len(states)))
         pushes = runs - steps_from(law, states, inputs[donors], seed)
-        surprise = pushes - folds.predict(with_curves(states), pushes.mean(axis=0))
+        expected = folds.predict(with_curves(states), pushes.mean(axis=0))
+        # At one far state the curves can swing so wildly as to decide the whole share.
+        surprise = pushes - expected.clip(*np.quantile(expected, [0.001, 0.999], axis=0))
     source = law.activity(as_tensor(states)).numpy()
     if real is not None:
         return Split(source, np.broadcast_to(real, runs.shape), real - runs, surprise)
