@@ -158,10 +158,15 @@ def test_compare_says_when_an_order_depends_on_the_settings():
     assert "but not with twice the lag" in table.verdict.item()
 
 
-def test_compare_warns_when_tau_differs_and_names_a_bad_system():
+def test_compare_refuses_unequal_steps_and_names_a_bad_system():
     states = theory.rotation(2).sample(8, 20)
-    with pytest.warns(flg.DataWarning, match="τ differs"):
-        flg.compare({"a": states, "b": flg.trajectories(states, dt=0.1)}, estimator="pairs")
+    fine, coarse = (flg.trajectories(states, dt=dt) for dt in (0.1, 0.2))
+    for of in (None, "budget", "timescales"):
+        with pytest.raises(flg.InputError, match="Give each its dt"):
+            flg.compare({"a": states, "b": fine}, of=of)
+    for of in (None, "budget"):
+        with pytest.raises(flg.InputError, match="Bin the systems alike"):
+            flg.compare({"a": coarse, "b": fine}, of=of)
     with pytest.raises(flg.InputError, match="System 'b'"):
         flg.compare({"a": states, "b": states * 1j})
     with pytest.raises(flg.InputError, match="dictionary"):

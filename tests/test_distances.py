@@ -107,7 +107,7 @@ def test_doubts_are_said():
     with pytest.warns(flg.SupportWarning, match="within chance"):
         assert flg.distances({"a": white, "b": turning(0.2)}).n_dimensions[0] == 0
     with pytest.raises(flg.InputError, match="step with step"):
-        flg.distances({"a": turning(0.2), "b": flg.trajectories(turning(0.2), dt=2)})
+        flg.distances({dt: flg.trajectories(turning(0.2), dt=dt) for dt in (1, 2)})
 
 
 @pytest.mark.parametrize(

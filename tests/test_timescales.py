@@ -17,6 +17,7 @@ from flg_nb.theory import NoisyPopulation, rotation
 SYSTEM = rotation(4, angle=0.5, decay=0.9)
 TIMESCALE, FREQUENCY = -1 / np.log(0.9), 0.5 / (2 * np.pi)
 COUNTS = NoisyPopulation(SYSTEM, 50, noise="poisson").sample(150, 60)
+PRIVATE = np.random.default_rng(0).poisson(np.exp(0.5 * rotation(40, angle=0).sample(150, 60)))
 
 
 def assert_right(result, dt=1):
@@ -75,8 +76,7 @@ def test_relaxation_seldom_gets_a_rhythm():
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
-        (rotation(40, angle=0).sample(50, 40), "share nothing"),
-        (COUNTS[..., :1], "share nothing"),
+        (PRIVATE, "share nothing"),
         (COUNTS[:, :2], "too few"),
         (COUNTS[:1, :20], "too few"),
         (flg.pairs(COUNTS[:, 0], COUNTS[:, 1]), "too few"),
@@ -91,6 +91,61 @@ def test_what_cannot_be_decided_is_nan_with_its_reason(data, reason, tmp_path):
     plot_timescales(result)
     result.to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
     xr.testing.assert_identical(xr.load_dataset(tmp_path / "a.nc"), result)
+
+
+def test_clean_states_have_one_answer_in_all_axes(rng):
+    states = np.dstack(
+        [
+            rotation(4, angle=0, decay=d).sample(60, 80, random_state=k) * size
+            for k, (d, size) in enumerate([(0.7, 1), (0.95, 2)])
+        ]
+    )
+    turned = states @ np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    np.testing.assert_allclose(*(flg.timescales(one).timescale for one in (turned, states)), 1e-3)
+
+
+def test_one_clean_series():
+    result = flg.timescales(rotation(2, angle=0, decay=0.9).sample(1, 20_000)[..., :1])
+    assert result.timescale.item() == pytest.approx(TIMESCALE, rel=0.15)
+
+
+@pytest.mark.parametrize("added", ["time course", "cues", "drift"])
+def test_the_timescale_is_that_of_the_fluctuations(added, rng):
+    cue = rng.integers(0, 2, 150)
+    weight = {"time course": np.ones(150), "cues": 2 * cue - 1, "drift": np.linspace(-1, 1, 150)}
+    course = np.ones(60) if added == "drift" else np.hanning(60)
+    states = COUNTS + np.einsum("n,t,i->nti", weight[added], course, rng.normal(size=50))
+    result = flg.timescales(flg.trajectories(states, coords={"cue": ("trial", cue)}))
+    assert_right(result)
+    assert result.memory.max() < 1.05 and "fluctuations around" in result.verdict.item()
+
+
+def test_a_rhythm_that_is_locked_to_the_trial_is_found_and_a_swing_is_not(rng):
+    time, loadings = np.arange(80)[:, None], 0.5 * rng.normal(size=20)
+    swing = (time - 30) / 3 * np.exp(-0.5 * ((time - 30) / 3) ** 2)
+    for course, expected in ((np.sin(2 * np.pi * time / 10), 0.1), (2 * swing, np.nan)):
+        with pytest.warns(flg.SupportWarning, match="share nothing"):
+            result = flg.timescales(rng.poisson(np.exp(course * loadings), (60, 80, 20)))
+        np.testing.assert_allclose(result.frequency, [expected], rtol=0.03)
+
+
+def test_a_slow_turn_has_no_fast_rhythm(rng):
+    phase = rng.uniform(0, 7, (60, 1)) + 0.04 * np.arange(100)
+    states = np.dstack([np.cos(phase), np.sin(phase)]) * np.minimum(np.arange(100) / 8, 1)[:, None]
+    with pytest.warns(flg.SupportWarning, match="outlasts"):
+        assert not (flg.timescales(states).frequency > 0.02).any()
+
+
+def test_a_short_recording_gets_a_lower_limit():
+    states = NoisyPopulation(rotation(4, angle=0, decay=0.98), 40).sample(1, 400)
+    with pytest.warns(flg.SupportWarning, match="too short"):
+        result = flg.timescales(states)
+    assert result.timescale.isnull() and 3 < result.timescale_low < -1 / np.log(0.98)
+
+
+def test_too_many_units_are_refused_at_once(rng):
+    with pytest.raises(flg.InputError, match="covariances of 200,000 units"):
+        flg.timescales(rng.integers(0, 2, (6, 5, 200_000), dtype=np.uint8))
 
 
 def test_systems_and_groups_are_as_each_alone(tmp_path):
@@ -156,9 +211,11 @@ def test_analyze_leads_with_the_timescale_and_the_signal(tmp_path, capsys):
 
 @pytest.mark.filterwarnings("ignore::flg_nb.DataWarning")
 @pytest.mark.parametrize("width", [0.01, 0.02, 0.04])
-def test_hippocampal_theta(public_data, width):
+@pytest.mark.parametrize("seconds", [300, 800])
+def test_hippocampal_theta(public_data, width, seconds):
     with np.load(public_data / "nelpy_linear_track.npz") as file:
-        counts = flg.spikes(file["spike_times"], file["units"], bin_width=width)
+        kept = file["spike_times"] > file["spike_times"].max() - seconds
+        counts = flg.spikes(file["spike_times"][kept], file["units"][kept], bin_width=width)
     assert 7.1 < flg.timescales(counts).frequency[0] < 8.0
     with pytest.warns(flg.DataWarning, match="timescales"):
         flg.planes(counts)

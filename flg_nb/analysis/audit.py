@@ -28,10 +28,10 @@ from ..core.errors import collect_warnings
 from ..data.pairs import PairSet
 from ..estimators.independence import FEWEST, parts_notice
 from ..estimators.kernel.bandwidth import subsample
-from ..estimators.memory import automatic_lag
 from ..estimators.protocol import Estimator, Options, Row
 from ..estimators.schema import Moments, Wanted, pair_moments, scalars
 from ..laws.asking import noise_found, signals_of
+from ..laws.signal_memory import automatic_lag
 
 # %% ../../nbs/analysis/audit.ipynb #6af05d0e
 _SHUFFLED = 10_000

@@ -49,8 +49,8 @@ from flg_nb.data.recording import (
     subjects,
 )
 from ..data.trajectories import trajectories
-from ..estimators.memory import automatic_lag
 from ..estimators.schema import LONG_NAMES
+from ..laws.signal_memory import automatic_lag
 
 # %% ../../nbs/analysis/cells.ipynb #09283bf2
 Compute = Callable[[PairSet], xr.Dataset]

@@ -20,7 +20,7 @@ from .differences import across_seeds, differences, finding
 from .explain import explain
 from .results import along, attributes, shared, tidy
 from .timescales import timescales
-from ..core.errors import DataWarning, about, collect_warnings, warn
+from ..core.errors import about, collect_warnings
 from ..data.arrays import Store
 from ..data.recording import Recording, Trajectories, from_model, map_recordings, recordings
 from ..data.timing import keep_rows
@@ -113,12 +113,6 @@ def compare_answers(
         read |= {name: options[name] for name in _EXPLAINING}
     measure = partial(_budget if of == "budget" else _speed, **read)
     table, settings = _table(systems, measure, of, options["confidence"])
-    if np.ptp(table["tau"].values, axis=0).any() if "system" in table["tau"].dims else False:
-        warn(
-            "tau",
-            "τ differs between the systems, so their shares are not like for like.",
-            DataWarning,
-        )
     draws = _matched(systems) if of == "timescales" else []
     with collect_warnings(discard=True):
         again = [_table(draw, measure, of, options["confidence"])[0] for draw in draws]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from .compare import named_systems
+from .compare import check_steps, named_systems
 from .fingerprint import as_points, fingerprint, persistent_scores
 from .law_fingerprint import law_fingerprints, named_laws
 from .results import along, attributes, refuse_clashes, tidy
@@ -192,15 +192,6 @@ def _whole_parts(grid: xr.DataArray, lags: list[int]) -> list[list[_Part]]:
     return cells
 
 
-def _check_steps(systems: list[Recording]) -> None:
-    steps = [recording.dt or 1.0 for recording in systems]
-    if np.ptp(steps) > 1e-3 * max(steps):
-        raise InputError(
-            f"dt runs from {min(steps):g} to {max(steps):g}, but distances compare step with step, "
-            "so equal motion would look different. Bin the systems alike with prepare."
-        )
-
-
 def _without_noise(data: Trajectories, options: Options, client: Any) -> Trajectories:
     """Each noisy system becomes a draw of the hidden state of its law."""
     clean = []
@@ -212,7 +203,7 @@ def _without_noise(data: Trajectories, options: Options, client: Any) -> Traject
 
 # %% ../../nbs/analysis/distances.ipynb #1f4f02c8
 def _of_laws(laws: dict[str, Any], lags: list[int]) -> xr.Dataset:
-    _check_steps([law.recording for law in laws.values()])
+    check_steps([law.recording for law in laws.values()])
     wholes, own = {}, []
     for name, law in laws.items():
         with about(f"System {name!r}"):
@@ -272,7 +263,7 @@ def distances(
     stacked = _on_one_grid(systems, dt)
     extra = grid_of(stacked).isel(system=0, drop=True)
     refuse_clashes({*labels, *extra.dims}, {"system", "system_", "axis", *_NAMES})
-    _check_steps(recordings(stacked))
+    check_steps(recordings(stacked))
     _whole_parts(grid_of(stacked), lags or [1])  # refuses a wrong lag before any law is fitted
     stacked = _without_noise(stacked, options, client)
     split = [_cells(parts, labels) for parts in _whole_parts(grid_of(stacked), lags or [1])]

@@ -23,9 +23,19 @@ from ..core.types import Array
 from ..core.words import number
 from ..data.filtering import is_posterior_mean
 from ..data.pairs import PairSet
+from ..data.recording import Recording
+from ..estimators.fluctuations import Fluctuations, fluctuations
 from ..estimators.lagged import Lagged, signed_root
-from ..estimators.memory import Memory, memory_of, shared_steps, signal_covariances
-from ..estimators.rhythms import find_rhythms
+from ..estimators.memory import Memory, lasts_at_least, memory_of, shared_steps, stretched
+from flg_nb.estimators.rhythms import (
+    FEWEST_CYCLES,
+    Rhythm,
+    Spectra,
+    find_rhythms,
+    is_sustained,
+    keeps_swinging,
+)
+from ..laws.signal_memory import Signal, signal_covariances
 
 # %% ../../nbs/analysis/timescales.ipynb #d7ddce4b
 _NAMES = {
@@ -54,7 +64,8 @@ def timescales(
 ) -> xr.Dataset:
     """How fast do the states move, and at what rhythm?
 
-    Both answers come from what different units share, so noise that is private to a unit does not
+    The timescale is that of the fluctuations around the trials' mean time course, and around any
+    drift. For noisy units both answers come from what they share, so private noise does not
     affect them. Pass spike counts or calcium traces as they are, without smoothing. Lags reach to
     about 1,000 steps; for slower motion use wider bins. The options are those of `geometry`.
 
@@ -64,8 +75,9 @@ def timescales(
         `timescale`, the lag at which memory falls to 1/e; `frequency` and `strength` on `rhythm`,
         strongest first, and NaN if there is none; their limits; `memory` and `shared_transport` on
         `lag`; `shared_power` and `shared_circulation` on `band`; and the text `verdict`. Times and
-        frequencies are in the unit of `dt`. If memory outlasts the trials, `timescale` is NaN and
-        `timescale_low` is still given. An upper limit beyond the trials is infinite.
+        frequencies are in the unit of `dt`. If memory outlasts the trials, or the recording is too
+        short, `timescale` is NaN and `timescale_low` is still given. An upper limit beyond the
+        trials is infinite.
     """
     check_confidence(confidence)
     check_count("random_state", random_state, 0)
@@ -93,33 +105,68 @@ def _bracketed(value: float, low: float, high: float) -> str:
     return f"{number(value, 3)} ({limits if high < np.inf else f'at least {number(low, 3)}'})"
 
 
-def _on_memory(lagged: Lagged, memory: Memory, dt: float, t: float) -> tuple[xr.Dataset, str]:
-    n_lags = memory.replicates.shape[1]
+_ERRORS = 2.2  # of a 95% interval. Whether there is a timescale does not depend on `confidence`
+_TO_SHARE_NOTHING = 200  # timescales; in fewer, even a strong shared signal can look like chance
+_FOUND = "The timescale is {interval}: by then memory has fallen to 1/e."
+_UNDER_TWO_STEPS = " That is under two steps, so shorter bins would measure it better."
+_TOO_SHORT = "The recording is too short to measure its timescale, which is at least {low}."
+_OUTLASTS = (
+    "Memory outlasts the longest lag that was measured, so the timescale is at least {low}. "
+    "Lasting differences between trials give this; so do short trials, or very short bins."
+)
+_NOTHING_SHARED = (
+    "The units share nothing that lasts from one step to the next, so there is no timescale. "
+    "A signal may be too weak, or faster than the bins."
+)
+
+
+def _timescale(
+    lagged: Lagged, memory: Memory | None, of: Fluctuations, t: float
+) -> tuple[Array, str]:
+    """The timescale and its limits, in steps, and a sentence with places for them."""
+    least = lasts_at_least(lagged, t or _ERRORS)
+    only_a_limit = np.array([np.nan, least, np.inf]), _TOO_SHORT
+    if memory is None:
+        testable = least < 1 or len(of.rows) > _TO_SHARE_NOTHING * least
+        return (np.full(3, np.nan), _NOTHING_SHARED) if testable else only_a_limit
+    if of.n_trend and stretched(memory.limits(_ERRORS)[1], len(of.rows), of.n_trend) == np.inf:
+        return only_a_limit
     steps, (low, high) = memory.timescale(), memory.limits(t)
-    longest = (n_lags - 1) * dt
-    values = [steps * dt, low * dt, high * dt]
-    line = f"The timescale is {_bracketed(*values)}: by then memory has fallen to 1/e."
+    high = stretched(high, len(of.rows), of.n_trend)
     if steps == np.inf:
-        values[0] = np.nan
-        line = (
-            f"Memory outlasts the longest lag that was measured, {number(longest, 3)}, so there is "
-            "no timescale. Lasting differences between trials, a drift or a fixed sequence give "
-            "this; so do short trials, or very short bins."
-        )
-        warn("timescale", line, SupportWarning)
-    elif steps < 2:
-        line += " That is under two steps, so shorter bins would measure it better."
+        return np.array([np.nan, low, high]), _OUTLASTS
+    return np.array([steps, low, high]), _FOUND + (_UNDER_TWO_STEPS if steps < 2 else "")
+
+
+def _on_memory(lagged: Lagged, memory: Memory, dt: float, t: float) -> xr.Dataset:
+    n_lags, steps = memory.replicates.shape[1], memory.timescale()
     shown = slice(0, int(min(n_lags, max(5 * steps, 32))))
     lags = np.arange(n_lags)[shown]
     curves = [memory.curve(errors)[shown] for errors in (0, -t, t)]
-    variables = _with_limits("timescale", (), values) | _with_limits("memory", "steps", curves)
+    variables = _with_limits("memory", "steps", curves)
     variables["shared_transport"] = ("steps", shared_steps(lagged)[shown] / (lags.clip(1) * dt))
-    return xr.Dataset(variables, {"steps": lags}), line
+    return xr.Dataset(variables, {"steps": lags})
 
 # %% ../../nbs/analysis/timescales.ipynb #9c4ca5e1
-def _on_rhythms(lagged: Lagged, steps: float, dt: float, t: float) -> tuple[xr.Dataset, str]:
+def _sustained_rhythms(
+    signal: Signal, whole: Fluctuations, random_state: int
+) -> tuple[list[Rhythm], dict[int, Spectra], list[str]]:
+    """For evoked trials: the fluctuations' rhythms, or else the time course's, with a note."""
+    rhythms, by_span = find_rhythms(signal.lagged, in_sum=not signal.own)
+    if rhythms and is_sustained(rhythms[0], by_span):
+        return [one for one in rhythms if is_sustained(one, by_span)], by_span, []
+    with_mean = signal_covariances(whole, whole.recording, random_state)
+    if with_mean is not None:
+        locked, its_spans = find_rhythms(with_mean.lagged, in_sum=False)
+        if locked and keeps_swinging(locked[0], with_mean.lagged):
+            return locked[:1], its_spans, [_LOCKED]
+    return [], by_span, []
+
+# %% ../../nbs/analysis/timescales.ipynb #ece4788a
+def _on_rhythms(
+    rhythms: list[Rhythm], by_span: dict[int, Spectra], steps: float, dt: float, t: float
+) -> xr.Dataset:
     """`steps` is the timescale, which sets how much a spectrum with no rhythm is smoothed."""
-    rhythms, by_span = find_rhythms(lagged)
     wished = max((rhythm.span for rhythm in rhythms), default=3 * min(steps, 1000))
     span = min(by_span, key=lambda span: abs(np.log(span / wished)))
     power, circulation = (signed_root(norms.squares[0]).clip(0) for norms in by_span[span][:2])
@@ -133,27 +180,24 @@ def _on_rhythms(lagged: Lagged, steps: float, dt: float, t: float) -> tuple[xr.D
     variables |= _with_limits("frequency", "rhythm", list(limits.T))
     variables["strength"] = ("rhythm", np.array(strengths))
     coords = {"band": np.arange(len(power)) / (4 * span * dt), "rhythm": np.arange(len(limits))}
+    return xr.Dataset(variables, coords)
 
+
+def _rhythms_in_words(result: xr.Dataset, lowest: float, highest: float) -> str:
+    limits = np.transpose([result["frequency" + end] for end in ("", "_low", "_high")])
     found = ", ".join(_bracketed(*row) for row in limits[:3])
-    lowest, highest = (number(cycles / dt, 2) for cycles in (1 / max(by_span), 0.5))
-    line = f"No rhythm stands out between frequencies {lowest} and {highest}."
-    if len(rhythms) == 1:
-        line = f"There is a rhythm at frequency {found}."
-    elif rhythms:
-        line = (
-            f"There are {len(rhythms)} rhythms. From the strongest, their frequencies are {found}."
-        )
-    return xr.Dataset(variables, coords), line
+    if np.isnan(limits[0, 0]):
+        searched = f"{number(lowest, 2)} and {number(highest, 2)}"
+        return f"No rhythm stands out between frequencies {searched}."
+    if len(limits) == 1:
+        return f"There is a rhythm at frequency {found}."
+    return f"There are {len(limits)} rhythms. From the strongest, their frequencies are {found}."
 
 
-def _unanswered(why: str) -> tuple[xr.Dataset, str]:
-    warn("timescale", why, SupportWarning)
-    blank: Array = np.full(1, np.nan)
-    variables = _with_limits("timescale", (), [np.nan] * 3)
-    variables |= _with_limits("memory", "steps", [blank] * 3) | {
-        "shared_transport": ("steps", blank)
-    }
-    return xr.Dataset(variables, {"steps": [0]}), why
+def _no_memory() -> xr.Dataset:
+    blank = np.full(1, np.nan)
+    variables = _with_limits("memory", "steps", [blank] * 3)
+    return xr.Dataset(variables | {"shared_transport": ("steps", blank)}, {"steps": [0]})
 
 
 def _no_spectrum() -> xr.Dataset:
@@ -162,38 +206,64 @@ def _no_spectrum() -> xr.Dataset:
     variables |= dict.fromkeys(["shared_power", "shared_circulation"], ("band", blank))
     return xr.Dataset(variables, {"rhythm": [0], "band": [0.0]})
 
-# %% ../../nbs/analysis/timescales.ipynb #ece4788a
+# %% ../../nbs/analysis/timescales.ipynb #8f6ab382
 _TOO_FEW = (
     "The data are too few for a timescale. It needs trials of three steps or more, and at least "
     "six independent trials, groups or blocks of time."
 )
-_NOTHING_SHARED = (
-    "The units share nothing that lasts from one step to the next, so there is no timescale. "
-    "A signal may be too weak, or faster than the bins."
-)
-_OWN = "Each unit's own memory is counted too, as these states are clean or uncorrelated."
+_OWN = "Each unit's own memory is counted too, as these states are clean, few or uncorrelated."
+_LOCKED = "The rhythm and the spectrum are those of the trials with their mean time course."
 _FILTERED = "The data look filtered in time, as calcium is. The timescale includes that filter."
+
+
+def _notes(recording: Recording, rest: Fluctuations, signal: Signal) -> list[str]:
+    notes = (
+        [f"The timescale is that of the fluctuations around {rest.baseline}."]
+        if rest.baseline
+        else []
+    )
+    if signal.own:
+        notes.append(_OWN)
+    if filter_notice(recording) and not is_posterior_mean(recording):
+        notes.append(_FILTERED)
+    return [*notes, f"Times are in {'the unit of dt' if recording.dt else 'steps'}."]
+
+# %% ../../nbs/analysis/timescales.ipynb #e7da8a17
+def _answer(
+    signal: Signal, whole: Fluctuations, rest: Fluctuations, dt: float, t: float, seed: int
+) -> tuple[xr.Dataset, list[str]]:
+    """The result, and its verdict's lines."""
+    lagged, memory = signal.lagged, memory_of(signal.lagged)
+    steps, on_timescale = _timescale(lagged, memory, rest, t)
+    value, low, high = steps * dt
+    on_timescale = on_timescale.format(interval=_bracketed(value, low, high), low=number(low, 3))
+
+    if rest.evoked:
+        rhythms, by_span, notes = _sustained_rhythms(signal, whole, seed)
+    else:
+        (rhythms, by_span), notes = find_rhythms(lagged, in_sum=not signal.own), []
+    result = _on_rhythms(rhythms, by_span, memory.timescale() if memory else 5, dt, t)
+    slowest = (FEWEST_CYCLES if rest.evoked else 1) / max(by_span)
+    on_rhythms = _rhythms_in_words(result, min(slowest, 0.5) / dt, 0.5 / dt)
+
+    result = result.merge(_on_memory(lagged, memory, dt, t) if memory else _no_memory())
+    result = result.assign(_with_limits("timescale", (), [value, low, high]))
+    return result, [on_timescale, on_rhythms, *notes, *_notes(whole.recording, rest, signal)]
 
 
 def _one_cell(
     pairs: PairSet, *, groups: str | None, confidence: float | None, random_state: int
 ) -> xr.Dataset:
-    recording, dt = pairs.recording, pairs.tau
-    rows = np.union1d(pairs.source, pairs.successor)
-    lagged, own = signal_covariances(recording, rows, groups, random_state)
-    if lagged is None:
-        result, why = _unanswered(_TOO_FEW)
-        result, lines = result.merge(_no_spectrum()), [why]
+    whole = Fluctuations(pairs.recording, np.union1d(pairs.source, pairs.successor), groups)
+    rest = fluctuations(whole)
+    signal = signal_covariances(rest, whole.recording, random_state)
+    if signal is None:
+        result, lines = _no_memory().merge(_no_spectrum()), [_TOO_FEW]
+        result = result.assign(_with_limits("timescale", (), [np.nan] * 3))
     else:
-        t = t_quantile(confidence, len(lagged.partners) - 1) if confidence else 0.0
-        memory = memory_of(lagged)
-        remembered = _on_memory(lagged, memory, dt, t) if memory else _unanswered(_NOTHING_SHARED)
-        rhythmic = _on_rhythms(lagged, memory.timescale() if memory else 5, dt, t)
-        result, lines = remembered[0].merge(rhythmic[0]), [remembered[1], rhythmic[1]]
-        lines += [_OWN] if own else []
-        lines += (
-            [_FILTERED] if filter_notice(recording) and not is_posterior_mean(recording) else []
-        )
-        lines.append(f"Times are in {'the unit of dt' if recording.dt else 'steps'}.")
+        t = t_quantile(confidence, len(signal.lagged.partners) - 1) if confidence else 0.0
+        result, lines = _answer(signal, whole, rest, pairs.tau, t, random_state)
+    if result["timescale"].isnull():
+        warn("timescale", lines[0], SupportWarning)
     limits = [name for name in result if str(name).endswith(("_low", "_high"))]
     return result.drop_vars([] if confidence else limits).assign(verdict="\n".join(lines))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.memory import check_memory
 from ..core.types import Array
 from ..data.arrays import Store, block_slices
 from ..data.recording import Recording
@@ -30,10 +31,13 @@ class _Units:
         return ((self.states.read(rows) - self.mean) / self.size).astype(np.float32)
 
 
-def _scaled_units(states: Store, rows: Array) -> _Units:
+def _scaled_units(states: Store, rows: Array, clean: bool) -> _Units:
     blocks = [rows[part] for part in block_slices(len(rows), states.n_units)]
     origin = states.read(rows[:1])[0]  # so that a constant unit is exactly 0
     mean = origin + sum((states.read(block) - origin).sum(axis=0) for block in blocks) / len(rows)
+    if clean:
+        variance = sum(np.square(states.read(block) - mean).mean(axis=1).sum() for block in blocks)
+        return _Units(states, mean, np.full(len(mean), np.sqrt(variance / len(rows)) or np.inf))
     fourth = sum(np.square((states.read(block) - mean) ** 2).sum(axis=0) for block in blocks)
     return _Units(states, mean, np.where(fourth > 0, (fourth / len(rows)) ** 0.25, np.inf))
 
@@ -41,8 +45,12 @@ def _scaled_units(states: Store, rows: Array) -> _Units:
 _MOST_DIRECTIONS = 32
 
 
-def _directions(units: _Units, rows: Array) -> Array:
+def _directions(units: _Units, rows: Array, clean: bool) -> Array:
+    from scipy.linalg import eigh
+
     n_units = units.states.n_units
+    advice = "Keep fewer units, or their leading components, with prepare."
+    check_memory(f"The covariances of {n_units:,} units", (3, n_units, n_units), advice=advice)
     products = {width: np.zeros((n_units, n_units)) for width in (1, 8, 64)}
     for part in block_slices(len(rows), n_units):
         block = units.read(rows[part])
@@ -53,20 +61,23 @@ def _directions(units: _Units, rows: Array) -> Array:
     evidence = np.zeros((n_units, n_units))
     for width, total in products.items():
         evidence += total / (np.trace(total) or 1) / np.sqrt(width)
-    np.fill_diagonal(evidence, 0)
-    return np.linalg.eigh(evidence)[1][:, -_MOST_DIRECTIONS:].astype(np.float32)
+    if not clean:
+        np.fill_diagonal(evidence, 0)
+    strongest = (n_units - _MOST_DIRECTIONS, n_units - 1)
+    return eigh(evidence, subset_by_index=strongest)[1].astype(np.float32)
 
 # %% ../../nbs/estimators/lagged.ipynb #3b3c7446
 def _windows(units: _Units, rows: Array, position: Array, n_lags: int) -> Iterator[Array]:
     """Batches (window, time, column). A window repeats the last quarter of the one before."""
     place = np.r_[0, np.diff(position[rows]).clip(max=n_lags).cumsum()]
-    n_columns, stride = units.states.n_units + 1, 3 * n_lags
+    n_columns, stride = units.states.n_units + 2, 3 * n_lags
     span = stride * max(1, 2**19 // (stride * n_columns))
     for start in range(0, place[-1] + 1, span):
         n_windows = min(span, place[-1] + stride - start) // stride
         laid = np.zeros((n_windows * stride + n_lags, n_columns), np.float32)
         inside = slice(*np.searchsorted(place, [start, start + len(laid)]))
-        laid[place[inside] - start, :-1] = units.read(rows[inside])
+        laid[place[inside] - start, :-2] = units.read(rows[inside])
+        laid[:, -2] = laid[:, :-2].sum(axis=1)
         laid[place[inside] - start, -1] = 1
         yield laid[stride * np.arange(n_windows)[:, None] + np.arange(4 * n_lags)]
 
@@ -76,13 +87,13 @@ def _sums(windows: Iterator[Array], basis: Array, n_lags: int) -> tuple[Array, A
     from scipy.fft import irfft, rfft
 
     cross = np.zeros((2 * n_lags + 1, basis.shape[1], basis.shape[1]), np.complex64)
-    own = np.zeros((2 * n_lags + 1, len(basis) + 1), np.complex128)
+    own = np.zeros((2 * n_lags + 1, len(basis) + 2), np.complex128)
     for batch in windows:
         by_time = batch.swapaxes(0, 1)
         later = rfft(by_time, axis=0)
         earlier = rfft(by_time[: 3 * n_lags], 4 * n_lags, axis=0).conj()
         own += np.einsum("fwi,fwi->fi", later, earlier)
-        later, earlier = (np.tensordot(end[..., :-1], basis, 1) for end in (later, earlier))
+        later, earlier = (np.tensordot(end[..., :-2], basis, 1) for end in (later, earlier))
         cross += later.swapaxes(1, 2) @ earlier
     return irfft(cross, axis=0)[:n_lags], irfft(own, axis=0)[:n_lags]
 
@@ -109,6 +120,7 @@ class Lagged:
 
     sums: Array  # (part, lag, direction, direction), without the product of a unit with itself
     own: Array  # (part, lag, unit): those products
+    summed: Array  # (part, lag): for the sum of all the units
     counts: Array  # (part, lag)
     bases: list[Array]  # the directions (unit, direction) of each part
     partners: Array  # (part, part): true for two different parts on one side
@@ -128,6 +140,11 @@ class Lagged:
     def weights(self) -> Array:
         """What `replicates` gives for the counts: (replicate, lag)."""
         return self.replicates(np.einsum("pk,qk->kpq", self.counts, self.counts))
+
+    def pooled(self, sums: Array) -> Array:
+        """The means of `sums` (part, lag) over the pairs: of all parts, and without each."""
+        totals, counts = (np.r_[[a.sum(axis=0)], a.sum(axis=0) - a] for a in (sums, self.counts))
+        return totals / counts
 
     def norms(self, products: Array, weights: Array) -> Norms:
         """From the products (..., part, part). If nothing is shared, their signs are random."""
@@ -157,7 +174,7 @@ def _longest_run(position: Array) -> int:
 
 
 def lagged_covariances(
-    recording: Recording, rows: Array, groups: str | None, random_state: int
+    recording: Recording, rows: Array, groups: str | None, random_state: int, clean: bool
 ) -> Lagged | None:
     """The sums for these rows, in order. None if they have too few independent parts or lags."""
     from scipy.fft import next_fast_len
@@ -166,29 +183,31 @@ def lagged_covariances(
     cut = partition(recording, rows, groups, 20, random_state, least_size=8, most_blocks=n_blocks)
     if cut.count < FEWEST or recording.explicit:
         return None
-    units, position = _scaled_units(recording.states, rows), recording.position
-    side, directions = np.zeros(cut.count, int), [np.eye(len(units.mean), dtype=np.float32)]
+    units, position = _scaled_units(recording.states, rows, clean), recording.position
     if len(units.mean) > _MOST_DIRECTIONS:
         side = np.arange(cut.count) % 2
-        directions = [_directions(units, rows[side[cut.part] != one]) for one in (0, 1)]
+        directions = [_directions(units, rows[side[cut.part] != one], clean) for one in (0, 1)]
+    else:
+        side, directions = np.zeros(cut.count, int), [np.eye(len(units.mean), dtype=np.float32)]
     bases = [directions[one] for one in side]
     longest = min(_longest_run(position[rows]), np.bincount(cut.part).max())
     n_lags = next_fast_len(min(longest, _MOST_LAGS), real=True)
 
     sums = np.empty((cut.count, n_lags, *bases[0].shape[1:] * 2), np.float32)
     own = np.empty((cut.count, n_lags, len(units.mean)), np.float32)
-    counts = np.empty((cut.count, n_lags))
+    summed, counts = np.empty((2, cut.count, n_lags))
     for part, basis in enumerate(bases):
         windows = _windows(units, rows[cut.part == part], position, n_lags)
         cross, squares = _sums(windows, basis, n_lags)
-        own[part], counts[part] = squares[:, :-1], squares[:, -1].round()
+        own[part], summed[part] = squares[:, :-2], squares[:, -2]
+        counts[part] = squares[:, -1].round()
         sums[part] = cross - _along(basis, own[part])
     partners = (side[:, None] == side) & ~np.eye(cut.count, dtype=bool)
-    whole = Lagged(sums, own, counts, bases, partners)
+    whole = Lagged(sums, own, summed, counts, bases, partners)
 
     # A lag needs about an eighth of the pairs, whichever part is left out.
     weights = whole.weights()
     enough = (weights > weights[:, :1] / 64).all(axis=0)
     end = int(np.r_[enough, False].argmin())
-    kept = Lagged(sums[:, :end], own[:, :end], counts[:, :end], bases, partners)
+    kept = Lagged(sums[:, :end], own[:, :end], summed[:, :end], counts[:, :end], bases, partners)
     return kept if end > 2 else None

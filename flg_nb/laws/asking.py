@@ -19,10 +19,10 @@ from ..data.inputs import delayed
 from ..data.pairs import pair_set
 from ..data.recording import Recording, Trajectories, from_recordings, recordings, subjects
 from ..estimators.budget import Model
-from ..estimators.memory import automatic_lag
 from ..estimators.protocol import Options
 from .input_timing import Sketch, best_delays, share_by_delay
 from .score import split
+from .signal_memory import automatic_lag
 from .which_noise import found_in, known_variances, noise_of
 
 # %% ../../nbs/laws/asking.ipynb #d9f3d2d1
