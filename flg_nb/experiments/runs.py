@@ -10,7 +10,6 @@ import dataclasses
 import hashlib
 import json
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
@@ -21,26 +20,22 @@ import torch
 
 from ..core.checks import check_choice, check_count, check_positive
 from ..core.errors import InputError
+from ..core.threads import one_torch_thread, torch_turn
 from .networks import ARCHITECTURES, Architecture, Network
 from .tasks import Batch, CompactRepeatCopy, RepeatCopy, Task
 
 # %% ../../nbs/experiments/runs.ipynb #bab6b83a
-_TORCH_GLOBALS = threading.RLock()
-
-
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Single precision, one thread, gradients on and a fixed seed; all restored afterwards."""
-    with _TORCH_GLOBALS, torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-        dtype, threads = torch.get_default_dtype(), torch.get_num_threads()
+    with torch_turn, torch.random.fork_rng(devices=[]), one_torch_thread():
+        dtype = torch.get_default_dtype()
         try:
             torch.set_default_dtype(torch.float32)
-            torch.set_num_threads(1)
             torch.default_generator.manual_seed(seed)
             yield
         finally:
             torch.set_default_dtype(dtype)
-            torch.set_num_threads(threads)
 
 # %% ../../nbs/experiments/runs.ipynb #62640bac
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..core.threads import one_torch_thread
 from ..core.types import Array
 from ..estimators.kernel.bandwidth import subsample
-from ..estimators.learners.network import one_torch_thread
 from .filtered import FilteredLaw
 from .held_out import new_part
 from .law import Law, as_tensor

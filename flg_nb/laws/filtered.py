@@ -16,10 +16,10 @@ import xarray as xr
 from torch import Tensor
 
 from ..core.progress import progress
+from ..core.threads import one_torch_thread
 from ..core.types import Array
 from ..data.arrays import block_slices
 from ..data.recording import Recording
-from ..estimators.learners.network import one_torch_thread
 from .batches import Data, Scaling
 from .expectation import posterior_means
 from .filter import smooth

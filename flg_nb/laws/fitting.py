@@ -14,11 +14,11 @@ import torch
 
 from ..core.errors import InputError
 from ..core.progress import progress
+from ..core.threads import one_torch_thread
 from ..core.types import Array
 from ..core.words import listed
 from ..data.pairs import match_rows
 from ..data.recording import Recording
-from ..estimators.learners.network import one_torch_thread
 from .batches import Data, rows_of, scaled_data, values_of
 from .filtered import FilteredLaw, most_rows, principal_axes
 from .first_guess import MOST_RANK, first_guess

@@ -18,12 +18,13 @@ from torch import Tensor
 
 from ..core.memory import check_memory
 from ..core.progress import progress
+from ..core.threads import one_torch_thread
 from ..core.types import Array
 from ..data.covariance import live_axes
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
 from ..estimators.learners.linear import ridge_matrix
-from ..estimators.learners.network import Gated, Regression, fit_regression, one_torch_thread
+from ..estimators.learners.network import Gated, Regression, fit_regression
 from .law import Law, Request, as_tensor, halves, inputs_of
 from .rivals import mean_time_course
 from .score import NO_LAW, is_clear, score_of, split

@@ -16,12 +16,12 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..core.threads import one_torch_thread
 from ..core.types import Array
 from ..data.pairs import PairSet
 from ..estimators.budget import in_metric
 from ..estimators.context import Context
 from ..estimators.learners.linear import standard, with_curves
-from ..estimators.learners.network import one_torch_thread
 from .filter import smooth
 from .filtered import FilteredLaw, states_by_row
 from .law import Law, as_tensor

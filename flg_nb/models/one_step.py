@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.errors import InputError
+from ..core.threads import torch_turn
 from .record_hooks import choose_layers, unpack
 from .record_runs import Request, is_batch_first, takes_steps
 from .record_steps import State, as_step, chosen_output, owner, run_layers
@@ -58,7 +59,8 @@ def _model_step(call: Any, how: Request, fed: Tensor, states: Iterator[State]) -
             raise _Done
         return returned
 
-    with ExitStack() as hooks, suppress(_Done):
+    # Another thread's call of the same model would run into these hooks.
+    with torch_turn, ExitStack() as hooks, suppress(_Done):
         for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
         call(fed if is_batch_first(call, how.batch_first) else fed.transpose(0, 1))

@@ -20,6 +20,7 @@ from torch.nn.functional import dropout, linear
 
 from ..core.checks import check_choice
 from ..core.errors import InputError
+from ..core.threads import torch_turn
 
 # %% ../../nbs/models/record_steps.ipynb #430074e7
 State = tuple[Tensor, ...]
@@ -198,7 +199,7 @@ def set_seed(seed: int) -> None:
 @contextmanager
 def seeded(random_state: int) -> Iterator[None]:
     """Seed torch's generators, and put them back afterwards."""
-    with torch.random.fork_rng(_gpus(), device_type="cuda"):
+    with torch_turn, torch.random.fork_rng(_gpus(), device_type="cuda"):
         set_seed(random_state)
         yield
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.threads import in_threads
+from ...core.threads import SharedSetting, in_threads
 from ...core.types import Array
 
 # %% ../../../nbs/estimators/kernel/engine.ipynb #7ee0f5c9
@@ -68,6 +68,25 @@ class Engine:
                 collect(result)
 
 # %% ../../../nbs/estimators/kernel/engine.ipynb #930c9677
+@contextmanager
+def _without_rounding() -> Iterator[None]:
+    import torch
+
+    backends: Any = torch.backends
+    if hasattr(backends.mkldnn, "matmul"):  # the switches changed in torch 2.9
+        switches = [(b.matmul, "fp32_precision", "ieee") for b in (backends.cuda, backends.mkldnn)]
+    else:
+        switches = [(backends.cuda.matmul, "allow_tf32", "")]
+    with ExitStack() as restore:
+        for owner, name, full_precision in switches:
+            restore.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, full_precision or False)
+        yield
+
+
+_full_precision = SharedSetting(_without_rounding)
+
+# %% ../../../nbs/estimators/kernel/engine.ipynb #bb77f313
 class _TorchEngine(Engine):
     def __init__(self, device: Any) -> None:
         import torch
@@ -100,19 +119,7 @@ class _TorchEngine(Engine):
 
     @contextmanager
     def _threads(self) -> Iterator[int]:
-        import torch
-
-        backends: Any = torch.backends
-        if hasattr(backends.mkldnn, "matmul"):  # the switches changed in torch 2.9
-            switches = [
-                (b.matmul, "fp32_precision", "ieee") for b in (backends.cuda, backends.mkldnn)
-            ]
-        else:
-            switches = [(backends.cuda.matmul, "allow_tf32", "")]
-        with ExitStack() as restore:
-            for owner, name, full_precision in switches:
-                restore.callback(setattr, owner, name, getattr(owner, name))
-                setattr(owner, name, full_precision or False)
+        with _full_precision:
             yield 1
 
 

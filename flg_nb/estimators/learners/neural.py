@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...core.progress import progress
+from ...core.threads import one_torch_thread
 from ...core.types import Array
 from ...data.pairs import PairSet
 from ..folds import Folds, Piece
@@ -22,7 +23,6 @@ from .jobs import FoldData, run_folds
 from flg_nb.estimators.learners.network import (
     Regression,
     fit_regression,
-    one_torch_thread,
     usual_steps,
 )
 from .ridge_search import RidgeFits, fit_ridges
