@@ -16,7 +16,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
-from ..core.checks import check_choice, check_count
+from ..core.checks import check_choice, check_count, check_format
 from ..core.errors import InputError
 from .protocol import RUNS, shipped_networks
 from .published import EXPERIMENTS, place_name, published_values
@@ -69,6 +69,7 @@ def experiment_of(result: Any) -> str:
     """The name of the experiment that made `result`."""
     if not isinstance(result, xr.Dataset) or result.attrs.get("experiment") not in EXPERIMENTS:
         raise InputError("This needs a Dataset that reproduce() returned, or its saved copy.")
+    check_format(result)
     return str(result.attrs["experiment"])
 
 

@@ -23,8 +23,8 @@ from tqdm import tqdm
 from ..core.checks import check_count
 from ..core.errors import DataWarning, InputError, collect_warnings, warn
 from ..core.progress import is_watched
-from ..core.writing import atomic
-from .checkpoints import decode, encode, read_checkpoint
+from ..core.writing import atomic, check_output
+from .checkpoints import NewerCheckpoint, decode, encode, read_checkpoint
 from .runs import Run, describe, file_name
 from .training import Trained, train
 
@@ -81,7 +81,10 @@ def _cached(runs: dict[str, Run], cache: Path) -> dict[str, Trained]:
         if (path := cache / file_name(description)).exists():
             try:
                 found[description] = read_checkpoint(path, run, description)
+            except NewerCheckpoint:
+                raise
             except InputError as error:
+                check_output(path)
                 warn(f"checkpoint {path}", f"{error} Training it again.", DataWarning)
     if len(found) < len(runs) and not os.access(cache, os.W_OK):
         raise InputError(f"The cache {cache} is read-only. Choose a folder you can write to.")

@@ -7,6 +7,7 @@ __all__ = ['REPORT_FILES', 'say', 'Console', 'to_json', 'check_out', 'write_netc
 
 # %% ../../nbs/reporting/console.ipynb #d97effcc
 import io
+import itertools
 import json
 import math
 import sys
@@ -21,7 +22,7 @@ import xarray as xr
 import flg_nb
 from ..core.errors import InputError
 from ..core.words import printable
-from ..core.writing import atomic, check_output
+from ..core.writing import MARKS, atomic, check_output
 from .arguments import as_flags
 from .entries import settings_of
 from .evidence import Evidence
@@ -97,7 +98,7 @@ def check_out(out: str | None, names: Sequence[str], inputs: Sequence[str] = ())
     if out == "":
         raise InputError("--out is empty. Name a folder, or . for this one.")
     for name in names if out else ():
-        check_output(Path(str(out), name), inputs=inputs)
+        check_output(Path(str(out), name), inputs=inputs, mark=MARKS[Path(name).suffix])
 
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
@@ -111,9 +112,11 @@ def _set_aside(folder: str, written: Collection[str], inputs: Sequence[str]) -> 
     for name in _BESIDE_A_REPORT:
         path = Path(folder, name)
         if name not in written and path.is_file() and not any(map(path.samefile, inputs)):
-            path.with_name("earlier").mkdir(exist_ok=True)
-            path.replace(path.with_name("earlier") / name)
-            say(f"Moved {name}, from an earlier run, into the folder earlier", sys.stderr)
+            folders = (f"earlier-{n}" if n > 1 else "earlier" for n in itertools.count(1))
+            free = next(one for one in folders if not Path(folder, one, name).exists())
+            Path(folder, free).mkdir(exist_ok=True)
+            path.replace(Path(folder, free, name))
+            say(f"Moved {name}, from an earlier run, into the folder {free}", sys.stderr)
 
 
 def write_files(
@@ -122,7 +125,8 @@ def write_files(
     """Write every file before any replaces its older self, so that the set stays consistent."""
     with ExitStack() as files:
         for name, write in writers.items():
-            write(files.enter_context(atomic(Path(folder, name), inputs=inputs)))
+            path = Path(folder, name)
+            write(files.enter_context(atomic(path, inputs=inputs, mark=MARKS[path.suffix])))
     say(f"Wrote {', '.join(writers)} in {printable(folder)}", sys.stderr)
 
 
@@ -135,7 +139,7 @@ def write_report(
     notes: Sequence[str],
     inputs: Sequence[str] = (),
 ) -> None:
-    """Write the result, its figure and its page, each of `more` as `NAME.nc`, and one law."""
+    """Write the result, its figure and its page, each of `more` as `NAME.nc`, and one law alone."""
     from flg_nb.reporting.report import page_of, plot_summary
 
     result, page = evidence.result, page_of(evidence, title, notes)

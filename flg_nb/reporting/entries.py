@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.checks import check_choice
+from ..core.checks import check_choice, check_format
 from ..core.errors import InputError
 from ..core.words import number, printable
 
@@ -30,6 +30,7 @@ def check_result(result: Any, *variables: str, source: str = "") -> None:
             f"This takes the Dataset that {source or 'geometry, audit or compare'} returns, "
             f"not a {type(result).__name__}."
         )
+    check_format(result)
     for name in variables:
         if source and name not in result:
             raise InputError(f"The result has no {name!r}. This takes what {source} returns.")
@@ -43,6 +44,7 @@ def is_budget(result: Any) -> bool:
 
 def settings_of(result: xr.Dataset) -> dict[str, Any]:
     """The options and the data's history, as the result recorded them."""
+    check_format(result)
     return json.loads(result.attrs.get("settings", "{}"))
 
 
