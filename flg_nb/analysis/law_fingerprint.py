@@ -15,7 +15,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.types import Array
 from ..data.recording import grid_of
-from ..laws.dynamics import Dynamics, checked_laws, recorded
+from ..laws.dynamics import Dynamics, checked_laws, systems_of
 
 # %% ../../nbs/analysis/law_fingerprint.ipynb #71e85824
 _MODES = 8
@@ -56,7 +56,7 @@ def named_laws(systems: Any, prefix: tuple[Any, ...] = ()) -> dict[str, Any]:
     """The laws in a `Dynamics`, or in dictionaries of them, by name; none for other data."""
     laws: dict[str, Any] = {}
     if isinstance(systems, Dynamics):
-        grid = grid_of(recorded(systems))
+        grid = grid_of(systems_of(systems))
         places = product(*(grid[dim].values for dim in grid.dims))
         for place, law in zip(places, checked_laws(systems), strict=True):
             laws["/".join(map(str, (*prefix, *place)))] = law

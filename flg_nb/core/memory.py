@@ -9,7 +9,7 @@ __all__ = ['STREAM_BYTES', 'check_memory', 'check_time']
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,19 +19,39 @@ from .errors import InputError
 STREAM_BYTES = 2**27  # larger arrays stay on disk where the format allows it
 
 
+_CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For versions 2 and 1: the file of the limit, and the name of the memory that cannot be reclaimed.
+_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+
+
+def _room_in_cgroups() -> Iterator[int]:
+    """A container or a batch job may set its limit on this process's group, or on one above it."""
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controller, own = line.split(":", 2)
+        if controller in _CGROUP_FILES:
+            limit, used = _CGROUP_FILES[controller]
+            for group in (Path(own), *Path(own).parents):
+                folder = _CGROUP_ROOT / controller / group.relative_to("/")
+                with suppress(OSError, ValueError, KeyError):  # it has no limit, or is hidden
+                    usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int((folder / limit).read_text()) - int(usage[used])
+
+
 def _free_memory() -> int:
     import psutil
 
-    free = int(psutil.virtual_memory().available)
-    with suppress(OSError, ValueError):  # a container's own limit, where there is one
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    room = [int(psutil.virtual_memory().available)]
+    with suppress(OSError):  # only Linux has control groups
+        room += _room_in_cgroups()
     with suppress(AttributeError):  # not every system has limits for a process
         process = psutil.Process()
-        if (most := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-            free = min(free, most - process.memory_info().vms)
-    return free
+        used = process.memory_info()
+        for limit, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (most := process.rlimit(limit)[0]) > 0:
+                room.append(most - size)
+    return max(0, min(room))
 
-
+# %% ../../nbs/core/memory.ipynb #fd7bb594
 def check_memory(
     what: str,
     shape: Sequence[int],

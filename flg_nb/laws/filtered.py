@@ -15,6 +15,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from ..core.memory import check_memory
 from ..core.progress import progress
 from ..core.threads import one_torch_thread
 from ..core.types import Array
@@ -143,7 +144,9 @@ class FilteredLaw(Law):
         return self._drawn[:, 0] == 0
 
     def signal_of(self, states: Array, recording: Recording, shown: Array | None = None) -> Array:
-        values = np.empty((len(states), len(self.scaling.size)))
+        shape = len(states), len(self.scaling.size)
+        check_memory("The signal", shape, advice="Infer it for fewer trials at a time.")
+        values = np.empty(shape)
         for rows in block_slices(*values.shape):
             values[rows] = self.activity(as_tensor(states[rows])).numpy()
         if isinstance(units := self._exact.units, Calcium):

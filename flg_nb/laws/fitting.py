@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from ..core.errors import InputError
+from ..core.memory import check_memory, check_time
 from ..core.progress import progress
 from ..core.threads import one_torch_thread
 from ..core.types import Array
@@ -145,8 +146,20 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
         recording, score, rank, noise, model, data.scaling, origin, axes, part, settings
     )
 
+# %% ../../nbs/laws/fitting.ipynb #b479fd79
+def _check_size(recording: Recording, noisy: bool) -> None:
+    n_rows, n_units = recording.states.n_rows, recording.states.n_units
+    n_inputs = len(recording.inputs.names) if recording.inputs else 0
+    what = f"A law of {n_units:,} units and {n_inputs:,} inputs over {n_rows:,} steps"
+    advice = "Keep fewer of those; prepare(components=) keeps the leading components."
+    n_read, width = min(n_rows, most_rows(n_units)) if noisy else n_rows, n_units + n_inputs
+    n_values = width**2 + n_read * n_units + n_rows * n_inputs
+    check_memory(what, (4 if noisy else 6, n_values), advice=advice)  # which doubles it
+    check_time(what, width**2 * (n_read + 30 * width), advice)  # with several eigendecompositions
+
 
 def fit_law(recording: Recording, request: Request) -> Law:
     """Through noise if the request names one, and else from the states as they are."""
+    _check_size(recording, noisy=request.noise is not None)
     with one_torch_thread():
         return (fit_through_noise if request.noise else learn_law)(recording, request)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
+from ..core.memory import check_memory
 from ..core.types import Array
 from ..estimators.kernel.bandwidth import subsample
 from .continua import Continuum, continua, linked, linked_sets, run_on
@@ -55,8 +56,7 @@ class Held:
 
     @cached_property
     def horizon(self) -> int:
-        lengths = np.unique_counts(self.law.recording.trial).counts
-        return int(np.clip(np.median(lengths), 20, 300))
+        return int(np.clip(self.law.trial_length, 20, 300))
 
     @cached_property
     def settled(self) -> Tensor:
@@ -191,6 +191,8 @@ def _in_own_units(held: Held, one: Continuum) -> Continuum:
 @torch.no_grad()
 def find_points(held: Held, refit: bool = True) -> Points:
     """Without `refit`, a fitted law's points need only be near the data."""
+    rank = held.law.rank  # a Jacobian is held about six times over while its eigenvalues are found
+    check_memory(f"The fixed points of {rank:,} units", (3, rank, rank), advice="Use fewer units.")
     _check_gradient(held)
     points, left_out, refits = held.all_minima(), {}, []
     sets = continua(held.step, held.settled, held.size, held.horizon) if len(held.settled) else []

@@ -16,7 +16,6 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from ..core.memory import check_memory
 from ..core.progress import progress
 from ..core.threads import one_torch_thread
 from ..core.types import Array
@@ -33,7 +32,6 @@ from .score import NO_LAW, is_clear, score_of, split
 def _examples(recording: Recording) -> tuple[Array, Array, Array]:
     """Each pair's source row, its state and input, and its step."""
     source, successor = pair_rows(recording, 1)
-    check_memory("Learning a law", (4, len(source), recording.states.n_units), advice="Use fewer.")
     inputs = inputs_of(recording, recording.inputs.names if recording.inputs else ())
     x, y = recording.states.read(source), recording.states.read(successor)
     return source, np.hstack([x, inputs[successor]]), y - x

@@ -101,12 +101,16 @@ def plot_dynamics(
         ax.set(xlabel="state", ylabel="mean step")
         _mark(ax, lambda states: np.hstack([states, 0 * states]), points)
     else:
-        variances, vectors = np.linalg.eigh(moments_of_states(Store(one.states))[1])
+        has_trials = len(one.recording.trial) > 0  # unless it was saved without them
+        variances, vectors = np.linalg.eigh(
+            moments_of_states(Store(one.states if has_trials else visited))[1]
+        )
         basis, share = vectors[:, :-3:-1], variances[:-3:-1] / variances.sum()
         basis = basis * np.sign(basis[np.abs(basis).argmax(axis=0), [0, 1]])
         ax.plot(*(visited @ basis).T, ".", color="#DDDDDD", markersize=2, rasterized=True)
         _arrows(ax, visited @ basis, steps @ basis)
-        _trials(ax, one.recording, one.states @ basis, n_trials)
+        if has_trials:
+            _trials(ax, one.recording, one.states @ basis, n_trials)
         _mark(ax, lambda states: states @ basis, points)
         ax.set(xlabel=f"PC 1 ({share[0]:.0%})", ylabel=f"PC 2 ({share[1]:.0%})")
     ax.spines[["top", "right"]].set_visible(False)
