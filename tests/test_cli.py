@@ -167,11 +167,12 @@ def test_an_interrupted_write_keeps_the_earlier_files(flg_says, monkeypatch):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
-    Path("result.nc").write_text("earlier")
+    xr.Dataset(attrs={"flg_nb_version": "earlier"}).to_netcdf("result.nc")
+    before = Path("result.nc").read_bytes()
     monkeypatch.setattr("flg_nb.reporting.report.to_html", lambda *args, **kwargs: "")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", interrupt)
     assert flg_says(f"analyze slow.npy {QUICK} --out .") == (130, "", "flg: interrupted\n")
-    assert Path("result.nc").read_text() == "earlier" and len(os.listdir()) == 3
+    assert Path("result.nc").read_bytes() == before and len(os.listdir()) == 3
 
 
 def test_help_and_analysis_load_nothing_heavy(flg_says):

@@ -177,11 +177,15 @@ def test_a_law_takes_a_delay_and_an_angle(rng, tmp_path):
     angle = rng.uniform(0, 2 * np.pi, (60, 32))
     states = lfilter([1], [1, -0.5], np.cos(angle) + 0.1 * rng.normal(size=angle.shape))
     data = flg.trajectories(states[:, :-2, None], inputs={"aim": angle[:, 2:]}, angles="aim")
-    flg.dynamics(data, input_delay="auto", steps=20).save(tmp_path / "law.npz")
+    flg.dynamics(data, input_delay="auto", steps=20).save(tmp_path / "law.npz", data=True)
     law = flg.Dynamics.load(tmp_path / "law.npz")
     assert law.score.input_delay == 2 == flg.explain(law).input_delay
     np.testing.assert_allclose(law.step([[0], [0]], {"aim": [0, np.pi]}), [[1], [-1]], atol=0.05)
     np.testing.assert_array_equal(law.infer(data), law.states)
+    law.save(tmp_path / "law.npz")
+    alone = flg.Dynamics.load(tmp_path / "law.npz")
+    np.testing.assert_array_equal(alone.infer(data), law.states)
+    np.testing.assert_array_equal(alone.step([0], {"aim": 1}), law.step([0], {"aim": 1}))
 
 
 def test_a_table_from_the_command_line(rng, tmp_path, capsys):

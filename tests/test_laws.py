@@ -300,7 +300,7 @@ print(json.dumps([np.asarray(law.simulate(2, 3)).tolist() for law in laws]))
 """
     paths = [tmp_path / "noisy.npz", tmp_path / "clean law"]
     for law, path in zip((gaussian, driven), paths, strict=True):
-        law.save(path)
+        law.save(path, data=True)
         again = flg.Dynamics.load(path)
         xr.testing.assert_identical(again.score, law.score)
         xr.testing.assert_identical(again.signal.to_xarray(), law.signal.to_xarray())
@@ -316,4 +316,6 @@ def test_analyze_writes_the_law_and_its_picture(tmp_path, capsys):
     printed = json.loads(capsys.readouterr().out)
     assert printed["fixed_points"][0]["modulus"] == pytest.approx(0.9, abs=0.05)
     assert "The law has rank" in (tmp_path / "report.html").read_text("utf-8")
-    assert "poisson" in repr(flg.Dynamics.load(tmp_path / "law.npz"))
+    assert "poisson" in repr(law := flg.Dynamics.load(tmp_path / "law.npz"))
+    with pytest.raises(flg.InputError, match="saved without it"):
+        flg.explain(law)

@@ -39,6 +39,7 @@ def test_a_checkpoint_of_format_1_is_found_and_not_retrained(tmp_path):
 
 
 STORED_LAWS = [(1, "clean"), (1, "poisson"), (1, "calcium"), (2, "poisson"), (2, "calcium")]
+STORED_LAWS += [(3, "poisson")]
 
 
 @pytest.mark.filterwarnings("ignore::flg_nb.DataWarning")
@@ -47,7 +48,10 @@ def test_a_stored_law_opens_whole_and_can_be_saved_again(version, kind, tmp_path
     folder = FIXTURES / f"law_format_{version}"
     then = json.loads((folder / "expected.json").read_text())[kind]
     stored = flg.Dynamics.load(folder / f"{kind}.npz")
-    stored.save(tmp_path / "again.npz")
+    stored.save(tmp_path / "again.npz", data=True)
+    stored.save(tmp_path / "alone.npz")
+    alone = flg.Dynamics.load(tmp_path / "alone.npz")
+    np.testing.assert_allclose(alone.step([0.5, -0.5], [1.0]), then["step"], atol=1e-6)
     for law in (stored, flg.Dynamics.load(tmp_path / "again.npz")):
         np.testing.assert_allclose(law.step([0.5, -0.5], [1.0]), then["step"], atol=1e-6)
         np.testing.assert_allclose(np.asarray(law.signal)[1, 5], then["signal"], atol=1e-3)
@@ -55,3 +59,14 @@ def test_a_stored_law_opens_whole_and_can_be_saved_again(version, kind, tmp_path
         assert law.states.to_xarray().side[1] == "right"
     budget = flg.explain(stored).sel(source="state")  # its interval needs the refits
     assert budget.signal_share_low < budget.signal_share < budget.signal_share_high
+
+
+@pytest.mark.parametrize("kind", ["clean", "poisson"])
+def test_a_stored_law_without_its_data_opens(kind):
+    folder = FIXTURES / "law_format_3"
+    then = json.loads((folder / "expected.json").read_text())[kind]
+    law = flg.Dynamics.load(folder / f"{kind}_alone.npz")
+    np.testing.assert_allclose(law.step([0.5, -0.5], [1.0]), then["step"], atol=1e-6)
+    np.testing.assert_allclose(law.score.next_step[:3], then["next_step"])
+    np.testing.assert_allclose(law.fixed_points().position, then["fixed_points"], atol=1e-5)
+    assert np.shape(law.simulate()) == (24, 25, 2)

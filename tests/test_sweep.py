@@ -133,7 +133,7 @@ def test_every_setting_and_edited_code_get_their_own_checkpoint(tmp_path):
         lambda data: data[:-10],
         lambda data: data[:-1] + bytes([data[-1] ^ 1]),
         lambda data: data.replace(b"best_epoch", b"best_epocH"),
-        lambda data: data.replace(b'"format_version":"1"', b'"format_version":"2"'),
+        lambda data: data.replace(b'"format_version":"1"', b'"format_version":"!"'),
         lambda data: safetensors.torch.save({"other": torch.zeros(1)}),
     ],
 )
@@ -146,6 +146,16 @@ def test_a_damaged_checkpoint_is_named_and_retrained(tmp_path, damage):
     repaired = stamps(tmp_path)
     assert same(first, second) and same(first, quiet([tiny()], cache=tmp_path)[0])
     assert stamps(tmp_path) == repaired
+
+
+def test_a_checkpoint_of_a_later_format_is_refused_and_kept(tmp_path):
+    quiet([tiny()], cache=tmp_path)
+    (path,) = tmp_path.iterdir()
+    later = path.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"')
+    path.write_bytes(later)
+    with pytest.raises(flg.InputError, match="format 2.*Upgrade"):
+        quiet([tiny()], cache=tmp_path)
+    assert path.read_bytes() == later
 
 
 def test_a_renamed_checkpoint_is_not_believed(tmp_path):

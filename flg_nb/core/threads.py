@@ -91,14 +91,31 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def _blas_limited() -> Iterator[int]:
-    count = max((library.num_threads for library in _blas().lib_controllers), default=1)
-    with _blas().limit(limits=1):
-        yield count
+class _OneBlasThread:
+    """Hold BLAS to one thread. Entering gives the count that it had."""
+
+    def __init__(self) -> None:
+        self._lock, self._undo = threading.Lock(), ExitStack()
+        self._owner: list[int] = []  # the thread that set the limit, once for each of its entries
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._owner:
+                self._count = max((lib.num_threads for lib in _blas().lib_controllers), default=1)
+                self._undo.enter_context(_blas().limit(limits=1))
+            if not self._owner or threading.get_ident() in self._owner:
+                self._owner.append(threading.get_ident())
+            return self._count
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            if threading.get_ident() in self._owner:
+                self._owner.pop()
+                if not self._owner:
+                    self._undo.close()
 
 
-one_blas_thread = SharedSetting(_blas_limited)  # entering gives the count that BLAS had
+one_blas_thread = _OneBlasThread()
 
 # %% ../../nbs/core/threads.ipynb #3a36a714
 def _in_order(
