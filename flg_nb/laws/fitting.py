@@ -20,7 +20,7 @@ from ..core.types import Array
 from ..core.words import listed
 from ..data.pairs import match_rows
 from ..data.recording import Recording
-from .batches import Data, rows_of, scaled_data, values_of
+from .batches import SCALING_ROWS, Data, rows_of, scaled_data, values_of
 from .filtered import FilteredLaw, most_rows, principal_axes
 from .first_guess import MOST_RANK, first_guess
 from .growing import ADDING, new_model
@@ -152,9 +152,10 @@ def _check_size(recording: Recording, noisy: bool) -> None:
     n_inputs = len(recording.inputs.names) if recording.inputs else 0
     what = f"A law of {n_units:,} units and {n_inputs:,} inputs over {n_rows:,} steps"
     advice = "Keep fewer of those; prepare(components=) keeps the leading components."
-    n_read, width = min(n_rows, most_rows(n_units)) if noisy else n_rows, n_units + n_inputs
+    n_read = min(n_rows, max(SCALING_ROWS, most_rows(n_units))) if noisy else n_rows
+    width = n_units + n_inputs
     n_values = width**2 + n_read * n_units + n_rows * n_inputs
-    check_memory(what, (4 if noisy else 6, n_values), advice=advice)  # which doubles it
+    check_memory(what, (5 if noisy else 6, n_values), advice=advice)  # which doubles it
     check_time(what, width**2 * (n_read + 30 * width), advice)  # with several eigendecompositions
 
 
