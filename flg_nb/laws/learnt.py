@@ -16,14 +16,14 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from ..core.memory import check_memory
 from ..core.progress import progress
+from ..core.threads import one_torch_thread
 from ..core.types import Array
 from ..data.covariance import live_axes
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
 from ..estimators.learners.linear import ridge_matrix
-from ..estimators.learners.network import Gated, Regression, fit_regression, one_torch_thread
+from ..estimators.learners.network import Gated, Regression, fit_regression
 from .law import Law, Request, as_tensor, halves, inputs_of
 from .rivals import mean_time_course
 from .score import NO_LAW, is_clear, score_of, split
@@ -32,7 +32,6 @@ from .score import NO_LAW, is_clear, score_of, split
 def _examples(recording: Recording) -> tuple[Array, Array, Array]:
     """Each pair's source row, its state and input, and its step."""
     source, successor = pair_rows(recording, 1)
-    check_memory("Learning a law", (4, len(source), recording.states.n_units), advice="Use fewer.")
     inputs = inputs_of(recording, recording.inputs.names if recording.inputs else ())
     x, y = recording.states.read(source), recording.states.read(successor)
     return source, np.hstack([x, inputs[successor]]), y - x
