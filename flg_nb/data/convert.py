@@ -20,9 +20,18 @@ from ..core.checks import check_choice, check_positive
 from ..core.errors import DataWarning, InputError, warn
 from ..core.types import Array
 from .arrays import Store, as_numbers, as_trials, block_slices, is_list, on_disk
+from .clocks import has_zone, time_unit_of
 from .inputs import from_marked
 from .labels import ByRow, Coords, Shape, in_order, label_array, per_state, read_clock
-from .recording import STRETCH, Recording, Trajectories, from_recordings, map_recordings
+from flg_nb.data.recording import (
+    STRETCH,
+    Recording,
+    Trajectories,
+    from_recordings,
+    is_of_clock,
+    map_recordings,
+    with_clock_of,
+)
 
 # %% ../../nbs/data/convert.ipynb #13277c24
 def _observed(states: Store, trial: Array, step: Array, units: Array, missing: str) -> Array:
@@ -89,6 +98,8 @@ def make_recording(
         dt=dt,
         unobserved=position[~observed],
         units_named="unit" in coords,
+        time_unit=time_unit_of(coords.get("time")) or time_unit_of(labels["time"]),
+        zoned=has_zone(coords.get("time")),
     )
     if gap.any() or not observed.all():
         counts = {"unobserved_steps": int((~observed).sum()), "time_gaps": int(gap.sum())}
@@ -162,6 +173,11 @@ def _with_dt(recording: Recording, dt: float | None, attrs: Mapping[Any, Any]) -
     warn("dt", message, DataWarning)
     return recording
 
+
+def _as_stated(recording: Recording, array: xr.DataArray, dt: float | None) -> Recording:
+    """The recording with the inputs, the clock and the time step that `array` states."""
+    return _with_dt(with_clock_of(from_marked(recording, array.coords), array), dt, array.attrs)
+
 # %% ../../nbs/data/convert.ipynb #ae22965a
 def _labelled(data: Any, dims: Sequence[str] | None) -> xr.DataArray:
     """`data` as a DataArray of numbers. `fastpath` keeps xarray from reading an array on disk."""
@@ -200,7 +216,7 @@ def _from_array(
     trial, step = np.nonzero(valid_steps(shape, lengths, mask))
     of_systems, of_states = {}, []
     for name, coord in array.coords.items():
-        if set(coord.dims) <= set(extra):
+        if set(coord.dims) <= set(extra) and not is_of_clock(name):
             of_systems[name] = coord.variable
         elif name == "unit" or ({"trial", "time"} & set(coord.dims) and "unit" not in coord.dims):
             of_states.append(name)
@@ -211,7 +227,7 @@ def _from_array(
         values = one.data
         states = Store(values, (trial, step)) if on_disk(values) else Store(values[trial, step])
         recording = make_recording(states, trial, step, shape, labels, missing)
-        systems.append(_with_dt(from_marked(recording, one.coords), dt, array.attrs))
+        systems.append(_as_stated(recording, one, dt))
     return from_recordings(systems, xr.DataArray(np.zeros(array.shape[:-3]), of_systems, extra))
 
 # %% ../../nbs/data/convert.ipynb #115e7f61
@@ -226,7 +242,7 @@ def _shared_coords(trials: list[xr.DataArray]) -> dict[str, Any]:
                 raise InputError("The trials name their units differently; put them in one order.")
             coords["unit"] = values[0]
         elif first.dims == ("time",):
-            coords[str(name)] = (("trial", "time"), values)
+            coords[str(name)] = (("trial", "time"), [trial[name].variable for trial in trials])
         elif first.dims == ():
             coords[str(name)] = ("trial", np.array(values))
     return coords
@@ -264,7 +280,7 @@ def _from_list(
     step = np.concatenate([np.arange(length) for length in lengths])
     states, shape = Store(np.concatenate(trials)), (len(trials), max(lengths))
     recording = make_recording(states, trial, step, shape, coords, missing)
-    return from_recordings([_with_dt(from_marked(recording, first.coords), dt, first.attrs)])
+    return from_recordings([_as_stated(recording, first, dt)])
 
 # %% ../../nbs/data/convert.ipynb #36986c12
 def refuse_padding(data: Any, *options: Any) -> None:

@@ -22,9 +22,11 @@ from ..core.names import as_names
 from ..core.types import Array
 from ..core.words import listed
 from .arrays import as_numbers, as_trials, is_list
+from .clocks import Source, read_source
 from .columns import role_of
-from .input_kinds import Kinds, as_kind
+from .input_kinds import Kinds, as_kind, radians_in
 from .labels import in_order, label_array
+from .objects import kind_of
 from flg_nb.data.recording import (
     STRETCH,
     Inputs,
@@ -34,7 +36,7 @@ from flg_nb.data.recording import (
     grid_of,
     recordings,
 )
-from .stamped import Stamped, as_stamped, is_in_step, on_clock
+from .stamped import align, is_in_step, on_clock
 from .timing import keep_rows
 
 # %% ../../nbs/data/inputs.ipynb #167183bd
@@ -116,22 +118,28 @@ def _check_lengths(one: Recording, name: str, trials: list[Array]) -> None:
             )
 
 
-def _from_list(one: Recording, name: str, items: Any, time_last: bool) -> Array:
-    trials = [np.atleast_1d(input_values(name, item)) for item in items]
-    trials = [values.T if time_last else values for values in trials]
+def _one_table(one: Recording, name: str, trials: list[Array], n_trials: int) -> Array:
+    """The rows of all `trials`, one after another."""
     filled = [values for values in trials if len(values)]
     widths = {values.shape[1:] for values in filled}
-    if len(trials) != len(one.trial_names) or len(widths) != 1 or filled[0].ndim > 2:
+    if len(trials) != n_trials or len(widths) != 1 or filled[0].ndim > 2:
         shapes = ", ".join(map(str, list(dict.fromkeys(values.shape for values in trials))[:4]))
         raise _wrong_shape(one, name, f"{shapes} in a list of {len(trials)} trials")
     if len({values.dtype.kind == "U" for values in filled}) > 1:
         raise InputError(
             f"The input {name!r} is numbers in some trials, and text or empty in others."
         )
+    return np.concatenate([values.reshape(len(values), -1) for values in filled])
+
+
+def _from_list(one: Recording, name: str, items: Any, time_last: bool) -> Array:
+    trials = [np.atleast_1d(input_values(name, item)) for item in items]
+    if time_last and getattr(items[0], "dims", ())[:1] != ("time",):
+        trials = [values.T for values in trials]
+    table = _one_table(one, name, trials, len(one.trial_names))
     _check_lengths(one, name, trials)
-    table, ends = np.concatenate(filled), np.cumsum([len(values) for values in trials])
-    index = np.split(np.arange(len(table)), ends[:-1])
-    return table.reshape(len(table), -1)[one.per_state(name, (("trial", "time"), index))]
+    index = np.split(np.arange(len(table)), np.cumsum([len(values) for values in trials])[:-1])
+    return table[one.per_state(name, (("trial", "time"), index))]
 
 # %% ../../nbs/data/inputs.ipynb #aba48fc2
 def _bare_axes(one: Recording, name: str, shape: tuple[int, ...], stored: list[str]) -> list[str]:
@@ -151,6 +159,19 @@ def _has_dims(given: Any) -> bool:
     return isinstance(given, tuple) and len(given) == 2 and _are_names(given[0])
 
 # %% ../../nbs/data/inputs.ipynb #f74396ea
+def _of_system(name: str, given: Any, place: Mapping[str, Any]) -> Any:
+    """The part of a DataArray for the system at this `place` along the extra dimensions."""
+    for dim, (index, labels) in place.items():
+        if isinstance(given, xr.DataArray) and dim in given.dims:
+            if given.sizes[dim] != len(labels):
+                raise InputError(
+                    f"The input {name!r} has shape {given.shape}, with {given.sizes[dim]} entries "
+                    f"along {dim}, but the states have {len(labels)}."
+                )
+            given = in_order(given, dim, labels).isel({dim: index})
+    return given
+
+
 def _columns(
     one: Recording, name: str, given: Any, stored: list[str], place: Mapping[str, Any]
 ) -> dict[str, Array]:
@@ -158,7 +179,10 @@ def _columns(
     dims: list[str] = []
     if _has_dims(given):
         dims, given = as_names(given[0]), given[1]
+    is_signal = bool(kind_of(given))
     given = xr.DataArray(given) if isinstance(given, xr.Variable) else as_trials(given)
+    if is_signal and is_list(given) and len(given) == 1:  # one epoch, which all trials share
+        given = given[0].values if one.explicit else given[0]
     nested = is_list(given) and len(given) > 0 and np.ndim(input_values(name, given[0])) > 0
     if nested and not one.explicit and dims in ([], ["time"], ["trial", "time"]):
         time_last = not dims and stored.index("unit") < stored.index("time")
@@ -169,14 +193,7 @@ def _columns(
         if values.ndim - len(dims) not in (0, 1) or len(set(dims)) < len(dims):
             raise _wrong_shape(one, name, values.shape)
         given = xr.DataArray(values, dims=[*dims, "column"][: values.ndim])
-    for dim, (index, labels) in place.items():
-        if dim in given.dims:
-            if given.sizes[dim] != len(labels):
-                raise InputError(
-                    f"The input {name!r} has shape {given.shape}, with {given.sizes[dim]} entries "
-                    f"along {dim}, but the states have {len(labels)}."
-                )
-            given = in_order(given, dim, labels).isel({dim: index})
+        given = _of_system(name, given, place)
     across = [given[dim].values for dim in given.indexes if dim not in ("trial", "time", "pair")]
     return named_columns(name, _from_labelled(one, name, given), *across[:1])
 
@@ -234,8 +251,10 @@ def by_name(inputs: Any, known: list[str]) -> Mapping[Any, Any]:
     if is_list(inputs) and all(isinstance(item, pd.DataFrame) for item in inputs):
         tables = pd.concat(inputs)  # a column that a trial lacks is missing there
         ends = np.cumsum([len(item) for item in inputs])[:-1]
-        return {name: np.split(input_values(str(name), tables[name]), ends) for name in tables}
-    named = isinstance(inputs, xr.DataArray | pd.Series) or hasattr(inputs, "get_data_in_units")
+        columns = {name: np.split(input_values(str(name), tables[name]), ends) for name in tables}
+        indexes = [item.index for item in inputs]
+        return {name: list(map(pd.Series, trials, indexes)) for name, trials in columns.items()}
+    named = isinstance(inputs, xr.DataArray | pd.Series) or kind_of(inputs) == "TimeSeries"
     own = inputs.name if named else None
     return {own or "u": inputs}
 
@@ -243,17 +262,23 @@ def by_name(inputs: Any, known: list[str]) -> Mapping[Any, Any]:
 _Kinded = dict[str, tuple[Array, str]]  # each column's values, and its stated kind
 
 
-def _from_stamps(one: Recording, name: str, given: Stamped, kinds: Kinds) -> _Kinded:
-    table, found = input_values(name, given.values), {}
-    if not table.size or table.shape[given.by_trial] != len(given.times):
-        raise InputError(f"The input {name!r} needs one time stamp for each of its samples.")
-    table = table.reshape(len(given.times) * (len(table) if given.by_trial else 1), -1)
-    stated = "angle" if given.unit.startswith(("rad", "deg")) and "/" not in given.unit else ""
-    for column, values in named_columns(name, table, given.columns).items():
-        kind = kinds.of(column) or kinds.of(name) or stated
-        values = as_kind(column, values, kind, given.unit if stated else "")
-        found[column] = on_clock(one, column, given, values, kind == "angle"), kind
+def _kinded(name: str, columns: Mapping[str, Array], unit: str, kinds: Kinds) -> _Kinded:
+    """The columns of one input, each as the kind that the options or its unit say."""
+    found, stated = {}, kinds.of(name) or ("angle" if radians_in(unit) else "")
+    for column, values in columns.items():
+        kind = kinds.of(column) or stated
+        found[column] = as_kind(column, values, kind, unit), kind
     return found
+
+
+def _from_stamps(one: Recording, name: str, given: Source, kinds: Kinds) -> _Kinded:
+    tables = [input_values(name, values) for values in given.values]
+    columns = named_columns(name, _one_table(one, name, tables, len(tables)), given.columns)
+    parts = align(one, name, given)
+    return {
+        column: (on_clock(parts, values, given.steps, kind == "angle"), kind)
+        for column, (values, kind) in _kinded(name, columns, given.unit, kinds).items()
+    }
 
 
 def _without_uncovered(one: Recording, columns: _Kinded, stamped: list[str]) -> tuple[Any, Any]:
@@ -279,23 +304,17 @@ def _attached(
     known, stamped = {**one.labels, **own.columns}, []
     columns: _Kinded = {}
     for key, given in by_name(inputs, list(known)).items():
-        name, samples = str(key), as_stamped(given, one.trial_names)
-        has_systems = bool(place.keys() & set(getattr(given, "dims", ())))
-        if samples and not has_systems and not is_in_step(one, samples):
-            found = _from_stamps(one, name, samples, kinds)
-            stamped += list(found)
+        name, given = str(key), _of_system(str(key), given, place)
+        source = read_source(name, given[1] if _has_dims(given) else given, one.trial_names)
+        if isinstance(given, str):
+            check_choice("label or input", given, known)
+            unit = "radians" if given in own.angles else ""
+            found = _kinded(name, {name: input_values(given, known[given])}, unit, kinds)
+        elif _has_dims(given) or is_in_step(one, source):
+            found = _kinded(name, _columns(one, name, given, stored, place), source.unit, kinds)
         else:
-            if isinstance(given, str):
-                check_choice("label or input", given, known)
-                plain = {name: input_values(given, known[given])}
-            else:
-                of_nwb = samples and hasattr(given, "get_data_in_units")
-                plain = _columns(
-                    one, name, samples.values if samples and of_nwb else given, stored, place
-                )
-            kept = "angle" if isinstance(given, str) and given in own.angles else ""
-            stated = {column: kinds.of(column) or kinds.of(name) or kept for column in plain}
-            found = {c: (as_kind(c, plain[c], kind), kind) for c, kind in stated.items()}
+            found = _from_stamps(one, name, source, kinds)
+            stamped += list(found)
         if twice := found.keys() & columns.keys():
             raise InputError(f"Two inputs are named {min(twice)!r}; give each its own name.")
         columns |= found

@@ -35,6 +35,7 @@ def _shared(one: Recording) -> dict[str, Any]:
     return {
         "units": one.units.tolist(),
         "dt": one.dt,
+        "kind of dates": "with a time zone" if one.zoned else "none with a time zone",
         "labels": _kinds({name: v for name, v in one.labels.items() if name != "trial"}),
         "inputs": _kinds(one.inputs.columns if one.inputs else {}),
         "angles": sorted(one.inputs.angles if one.inputs else []),
@@ -111,6 +112,7 @@ def _joined(parts: Sequence[Recording]) -> Recording:
         history=tuple(history),
         inputs=replace(parts[0].inputs, columns=_columns(inputs)) if parts[0].inputs else None,
         origin=np.concatenate([_origin(one) for one in parts]),
+        session_end=max(one.session_end or 0 for one in parts) or None,
         inputs_given=any(one.inputs_given for one in parts),
     )
 

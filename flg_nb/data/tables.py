@@ -21,6 +21,7 @@ from ..core.memory import check_memory
 from ..core.names import LoadOptions, as_names, choose_units, match_names, option
 from ..core.types import Array
 from .arrays import Store, block_slices
+from .clocks import has_zone
 from .columns import LINE, SUBJECTS, Columns, assign_columns, place, trial_codes, words
 from .convert import from_arrays, make_recording
 from .inputs import input_values, with_inputs
@@ -301,6 +302,9 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
         options = replace(options, units=options.units or "*")
     elif dims not in ([], ["time", "unit"]):
         raise InputError("A table's dims are time,unit or unit,time. Name its trials with trial=.")
+    named = as_names(options.units) + as_names(options.exclude) + as_names(options.time)
+    if marked := [name for name in given.attrs.get("coordinates", []) if name not in named]:
+        options = replace(options, labels=as_names(options.labels, list(frame)) + marked)
     columns = assign_columns(frame, options)
     only_times = all({"time", "times"} & set(words(name)) for name in columns.units)
     if not columns.units or (only_times and not (options.units or options.variable)):
@@ -309,6 +313,7 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
             "Name the units with units=; spike times must be counted in bins, "
             "by flg.spikes or with spike_times=."
         )
+    zoned = bool(columns.time) and has_zone(frame[columns.time].dropna())
     frame = _filled(frame, columns)
     trial = trial_codes(frame, columns.trial)
     if not (columns.time or columns.unit_column or (np.diff(trial) < 0).any()):
@@ -338,7 +343,7 @@ def from_table(frame: pd.DataFrame, options: LoadOptions) -> tuple[Trajectories,
     recording = make_recording(Store(values), trial, step, shape, coords, options.missing)
     rows = first[starts[recording.trial] + recording.step]  # of the states that were observed
     inputs = {name: input_values(name, frame[name])[rows] for name in columns.inputs}
-    recording = with_inputs(recording, inputs, options.missing)
+    recording = with_inputs(replace(recording, zoned=zoned), inputs, options.missing)
     roles = {role: names for role, names in asdict(columns).items() if names}
     if not columns.unit_column:
         del roles["units"]  # they are the result's own coordinate

@@ -18,6 +18,7 @@ from ..core.memory import check_memory
 from ..core.names import as_names, as_span
 from ..core.types import Array
 from .arrays import Store, block_slices
+from .clocks import as_seconds
 from .recording import STRETCH, Inputs, Recording
 
 # %% ../../nbs/data/timing.ipynb #a0274d72
@@ -25,16 +26,31 @@ Span = tuple[float | None, float | None] | str
 _NUDGE = 1e-4  # of a step, so that rounding cannot move a step across an end
 
 
+def _scale(recording: Recording) -> float:
+    """What turns the time stamps into the unit of `dt`."""
+    dt = recording.dt or 1.0
+    ratio = dt / (recording.tick() or dt)
+    return 1.0 if abs(ratio - 1) < 0.05 else ratio
+
+
 def _clock(recording: Recording) -> Array:
-    stamps, dt, tick = recording.labels["time"], recording.dt or 1.0, recording.tick()
-    if tick is None:
-        return recording.step * dt
-    if stamps.dtype.kind == "M":
-        stamps = stamps - stamps[recording.first_rows()]
-    if stamps.dtype.kind == "m":
-        stamps = stamps / np.timedelta64(1, "s")
-    same_unit = abs(dt / tick - 1) < 0.05
-    return stamps * (1.0 if same_unit else dt / tick)
+    stamps = recording.labels["time"]
+    if recording.tick() is None:
+        return recording.step * (recording.dt or 1.0)
+    return as_seconds(stamps, stamps[recording.first_rows()]) * _scale(recording)
+
+
+def _timed(recording: Recording) -> Recording:
+    """The recording with its whole clock in the unit of `dt`."""
+    clock, scale = _clock(recording), _scale(recording)
+    origin = None if recording.origin is None else recording.origin * scale
+    in_session = clock if origin is None else clock + origin[recording.trial]
+    return replace(
+        recording.with_labels({"time": clock.round(12)}),
+        origin=origin,
+        time_unit=recording.time_unit and recording.time_unit / scale,
+        session_end=(recording.session_end or 0) * scale or float(abs(in_session).max()),
+    )
 
 
 def step_index(recording: Recording) -> Array:
@@ -104,10 +120,10 @@ def align_to(recording: Recording, name: str) -> Recording:
             f"{name!r} never lies within the trials, which run from {clock.min():g} to "
             f"{clock.max():g}. Times are in the unit of dt, which is {recording.dt or 1:g}."
         )
-    origin = np.zeros(len(recording.trial_names))
-    origin[recording.trial] = event
-    origin += 0 if recording.origin is None else recording.origin
-    result = replace(recording.with_labels({"time": (clock - event).round(12)}), origin=origin)
+    timed, origin = _timed(recording), np.zeros(len(recording.trial_names))
+    origin[recording.trial] = np.nan_to_num(event)
+    origin += 0 if timed.origin is None else timed.origin
+    result = replace(timed.with_labels({"time": (clock - event).round(12)}), origin=origin)
     if lost := len(np.unique(recording.trial[~known])):
         warn("unaligned", f"{lost} trials have no {name!r}, and are left out.", DataWarning, lost)
         result = _renumbered(replace(keep_rows(result, known), branches={}))
@@ -127,8 +143,7 @@ def crop_to(recording: Recording, span: Span) -> Recording:
             "the whole session, give window= in the place of crop when loading."
         )
         warn("crop", message, DataWarning)
-    timed = recording.with_labels({"time": clock.round(12)})
-    cropped = _renumbered(keep_rows(timed, inside))
+    cropped = _renumbered(keep_rows(_timed(recording), inside))
     return cropped.noting("crop", span=ends, steps_left_out=int((~inside).sum()))
 
 # %% ../../nbs/data/timing.ipynb #e6cf027c
@@ -163,9 +178,8 @@ def bin_steps(recording: Recording, width: float) -> Recording:
     sums = np.empty((len(first), states.n_units))
     for part in block_slices(*sums.shape):
         sums[part] = sum(states.read(first[part] + offset) for offset in range(size))
-    timed = recording.with_labels({"time": _clock(recording).round(12)})
     binned = replace(
-        keep_rows(timed, first),
+        keep_rows(_timed(recording), first),
         states=Store(sums),
         inputs=recording.inputs and _mean_inputs(recording.inputs, first, size),
         step=recording.step[first] // size,

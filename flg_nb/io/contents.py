@@ -50,6 +50,11 @@ class Entry:
                 values = chunk(values)
             return self.finish(values) if self.finish else values
 
+    def table(self, path: str) -> pd.DataFrame:
+        """An array of records as a table."""
+        records = self.read(path)
+        return records if isinstance(records, pd.DataFrame) else pd.DataFrame(records)
+
 
 Contents = dict[str, Entry]
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..data.clocks import SECONDS
+
 # %% ../../nbs/io/conventions.ipynb #8889f627
-_SECONDS: dict[str, float] = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
-_SECONDS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
 
 
@@ -26,14 +26,14 @@ def _as_time(variable: xr.Variable, is_clock: bool) -> xr.Variable:
             if dates.dtype.kind == "M":
                 return dates
     word = word.removesuffix("s") + "s" if since else word
-    if word not in _SECONDS or variable.dtype.kind not in "iuf":
+    if word not in SECONDS or variable.dtype.kind not in "iuf":
         return variable
     if str(variable.attrs.get("dtype", "")).startswith("timedelta"):  # as xarray marks its own
         durations = pd.to_timedelta(variable.values.ravel(), unit=word).to_numpy()
         return xr.Variable(variable.dims, durations.reshape(variable.shape))
     if word == "seconds" or not is_clock:
         return variable
-    return xr.Variable(variable.dims, variable.values.astype(float) * _SECONDS[word])
+    return xr.Variable(variable.dims, variable.values.astype(float) * SECONDS[word])
 
 # %% ../../nbs/io/conventions.ipynb #dc1a2eab
 _UNPACKING = [("scale_factor", 1), ("add_offset", 0)]

@@ -150,7 +150,7 @@ def _survey_arrays(contents: Contents, kind: str) -> _Survey:
     entry = contents[paths[0]]
     if entry.dtype.names and len(paths) == 1:
         with reading(variable or "the array"):
-            frame = pd.DataFrame(entry.read(paths[0]))
+            frame = entry.table(paths[0])
         _, own, said = _survey_table(frame)
         return describe(contents), options | own, remarks + said
     if entry.dtype.names or entry.dtype == object:

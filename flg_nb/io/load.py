@@ -126,7 +126,7 @@ def load(
     sheet
         The sheet of an Excel workbook.
     angles
-        The inputs that are angles, in radians. An NWB series says so itself.
+        The inputs that are angles, in radians. One that states its unit says so itself.
     categories
         The inputs whose numbers are only codes.
     """
@@ -237,7 +237,7 @@ def _read_variable(contents: Contents, file: str, kind: Format, options: LoadOpt
     entry = contents[paths[0]]
     if len(paths) == 1 and entry.dtype.names:  # an array of records is a table
         with reading(file):
-            frame = pd.DataFrame(entry.read(paths[0]))
+            frame = entry.table(paths[0])
         states, own = _read_table(frame, kind.own_options, replace(options, variable=None))
         return states, choices | own
     options.check("a file of arrays", [*_ARRAYS, *kind.own_options])

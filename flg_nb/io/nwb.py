@@ -31,6 +31,7 @@ from flg_nb.data.spikes import (
     Windows,
     around,
     bin_spikes,
+    check_events,
     from_trains,
     gaps_around,
     overlapping,
@@ -133,10 +134,15 @@ def _about(source: Any) -> pd.DataFrame:
     return about
 
 # %% ../../nbs/io/nwb.ipynb #fb0a649b
+def _absent(times: Array, spans: Array) -> Array:
+    """Where a time such as 0 or −1 stands for no event: before its trial, or in several trials."""
+    return (times <= 0) & ((times < spans[:, 0]) | pd.Index(times).duplicated(keep=False))
+
+
 def _on_session_clock(name: str, values: Array, spans: Array) -> bool:
     if values.dtype.kind not in "iuf" or name == "start_time":
         return False
-    known = np.isfinite(values) & ~np.isin(values, [0, -1])  # the usual marks of no event
+    known = np.isfinite(values) & ~_absent(values, spans)
     if not known.any():
         return False
     values, (starts, stops) = values[known].astype(float), spans[known].T
@@ -159,7 +165,8 @@ def _trials(table: Any, options: LoadOptions) -> tuple[Windows, dict[str, Any], 
     starts, stops = spans.T
     columns = {name: columns[name] for name in columns if name not in ("trial", "time", "unit")}
     events = [name for name, values in columns.items() if _on_session_clock(name, values, spans)]
-    columns |= {name: columns[name] - starts for name in events}
+    for name in events:
+        columns[name] = np.where(_absent(columns[name], spans), np.nan, columns[name] - starts)
     labels = {name: ("trial", values) for name, values in columns.items()}
     coords = {"trial": np.asarray(table.id.data[:]), **labels}
     if options.window is None:
@@ -169,6 +176,12 @@ def _trials(table: Any, options: LoadOptions) -> tuple[Windows, dict[str, Any], 
     check_choice(
         "align", options.align, [name for name in columns if columns[name].dtype.kind in "iuf"]
     )
+    zero = pd.Series(starts + columns[options.align]).round(9)
+    if len(twice := zero[zero.duplicated()].dropna()) and len(np.unique(starts)) == len(starts):
+        raise InputError(
+            f"Several trials have their {options.align} at {twice.iloc[0]:g} s. If that marks no "
+            "event, pass the times as align, with NaN for those."
+        )
     return around(starts + columns[options.align], options.window), coords, events
 
 # %% ../../nbs/io/nwb.ipynb #a3ad1126
@@ -320,7 +333,8 @@ def _from_series(
     trials, times = _cut_series(series, axis, kept, windows, invalid)
     coords = coords | {"unit": names[kept], "time": (("trial", "time"), times)}
     (one,) = recordings(from_arrays(trials, missing=options.missing, coords=coords))
-    return replace(one, origin=np.nan_to_num(windows.zero))
+    end = float(_stamps(series, axis)[-1])
+    return replace(one, origin=np.nan_to_num(windows.zero), session_end=end)
 
 # %% ../../nbs/io/nwb.ipynb #e62dbe9a
 def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict[str, Any]]:
@@ -341,7 +355,9 @@ def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict
                 "align is a column of the intervals, or times in the place of intervals."
             )
         elif own_events or options.window is not None:
-            windows = around(options.align if own_events else 0.0, options.window)
+            events = options.align if own_events else 0.0
+            check_events(events)
+            windows = around(events, options.window)
         if variable == "units":
             one = _from_units(session, windows, coords, options)
             choices["bin_width"] = one.dt
@@ -352,5 +368,6 @@ def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict
             _named_inputs(session, one, inputs),
             Kinds(options.angles, options.categories),
         )
-        states = attach(from_recordings([one]), named, missing=options.missing, kinds=kinds)
+        in_seconds = from_recordings([replace(one, time_unit=1.0)])
+        states = attach(in_seconds, named, missing=options.missing, kinds=kinds)
     return from_arrays(states, dt=options.dt), choices

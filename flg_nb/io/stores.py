@@ -117,7 +117,10 @@ def _as_one_table(dataset: xr.Dataset, path: str) -> Contents:
         valid = series.map(without_invalid, netcdf=True)
         if dim not in valid.coords:
             valid[dim] = valid[dim] * dataset.attrs.get("dt", 1)
-        return valid.to_dataframe().drop(columns=[n for n in valid.coords if not valid[n].ndim])
+        table = valid.to_dataframe().drop(columns=[n for n in valid.coords if not valid[n].ndim])
+        others = [str(name) for name in table if name not in names]
+        table.attrs["coordinates"] = [n for n in others if role_of(n) not in ("time", "trial")]
+        return table
 
     return {path: Entry((series.sizes[dim],), np.dtype([(str(n), float) for n in names]), fetch)}
 
