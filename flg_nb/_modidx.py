@@ -792,6 +792,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'flg_nb.data.spikes.windows_for': ('data/spikes.html#windows_for', 'flg_nb/data/spikes.py')},
             'flg_nb.data.stamped': { 'flg_nb.data.stamped.Part': ('data/stamped.html#part', 'flg_nb/data/stamped.py'),
                                      'flg_nb.data.stamped.Part.n_met': ('data/stamped.html#part.n_met', 'flg_nb/data/stamped.py'),
+                                     'flg_nb.data.stamped._are_placed': ('data/stamped.html#_are_placed', 'flg_nb/data/stamped.py'),
                                      'flg_nb.data.stamped._check_clocks': ('data/stamped.html#_check_clocks', 'flg_nb/data/stamped.py'),
                                      'flg_nb.data.stamped._counts_steps': ('data/stamped.html#_counts_steps', 'flg_nb/data/stamped.py'),
                                      'flg_nb.data.stamped._in_one_unit': ('data/stamped.html#_in_one_unit', 'flg_nb/data/stamped.py'),

@@ -124,6 +124,18 @@ def test_a_list_of_trials_on_their_own_clocks_or_the_sessions():
         np.testing.assert_allclose(read(counts), CENTRES)
 
 
+def test_trials_that_do_not_say_where_they_lie_take_one_row_a_state():
+    given = [pd.Series(TIME + start, TIME + start) for start in (0, 30)]
+    found = read(flg.trajectories([timed(TIME, STATES)] * 2, inputs=given))
+    np.testing.assert_array_equal(found, given)
+
+
+def test_a_column_with_and_without_time_zones_is_refused():
+    times = ["2024-06-01 09:00+02:00", "2024-06-01 09:01+02:00", "2024-06-01 09:02"]
+    with pytest.raises(flg.InputError, match="have a time zone; see row 2"):
+        flg.load(pd.DataFrame({"time": times, "a": STATES[:3, 0]}))
+
+
 def test_each_system_takes_its_own_stamped_input():
     states = xr.concat([timed(TIME, STATES)] * 2, "seed")
     given = xr.concat([timed(TIME + 5, TIME + 5), timed(TIME + 5, -TIME - 5)], "seed")

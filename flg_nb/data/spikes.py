@@ -143,7 +143,8 @@ def check_events(events: Any) -> None:
     """Refuse events on a session's clock of which some look like marks for no event."""
     times = _vector(events, "The events").astype(float)
     marks, real = times[times <= 0], times[times > 0]
-    out_of_turn = (times <= 0) & (np.cumsum(times > 0) > 0) & (np.diff(real) > 0).all()
+    are_sorted = len(real) > 2 and (np.diff(real) > 0).all()  # two are in order half the time
+    out_of_turn = (times <= 0) & (np.cumsum(times > 0) > 0) & are_sorted
     if len(np.unique(marks)) < len(marks) or out_of_turn.any():
         raise InputError(
             f"{len(marks)} of {len(times)} events are at times such as {marks[-1]:g}, which look "

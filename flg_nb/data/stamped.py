@@ -22,6 +22,11 @@ def _counts_steps(one: Recording) -> bool:
     return not one.time_unit and time.dtype.kind in "iu" and np.array_equal(time, one.step)
 
 
+def _are_placed(one: Recording) -> bool:
+    """Whether the trials know where they were cut from a session."""
+    return one.origin is not None and bool(one.origin.any())
+
+
 def _in_one_unit(one: Recording, given: Source) -> tuple[Array, list[Array]]:
     """The times of the states and those of the input, as numbers in the unit of the states."""
     own, theirs = one.labels["time"], max(given.times, key=len)
@@ -65,8 +70,11 @@ def is_in_step(one: Recording, given: Source) -> bool:
     stamps = np.concatenate([part[step] for part, step in zip(parts, steps, strict=True)])
     if not given.time_unit and width != 1 and np.array_equal(stamps, one.step):
         return True
-    if one.origin is not None and len(one.origin) == 1 and one.origin.any():
+    if _are_placed(one) and len(one.trial_names) == 1:
         return False  # its stamps may as well be the session's
+    restarts = [bool((np.diff(times) < 0).any()) for times in (now, stamps)]
+    if given.by_trial and not _are_placed(one) and restarts == [True, False]:
+        return True
     units = [1.0] if given.time_unit and one.time_unit else SECONDS.values()
     scales = [scale for unit in units for scale in (unit, 1 / unit)]
     return any(abs(scale * stamps - now).max() < 0.01 * width for scale in scales)
@@ -119,7 +127,7 @@ def _check_clocks(one: Recording, name: str, given: Source, parts: list[Part], e
     if stamps.min() > stops.max() or stamps.max() < starts.min() - np.ptp(stamps):
         raise InputError(f"{ranges} Put both on one clock, or pass its bare values, one a state.")
     together = len(one.trial_names) > 1 and np.ptp(starts[one.first_rows()]) < np.ptp(starts) / 2
-    unplaced = together and not given.by_trial and (one.origin is None or not one.origin.any())
+    unplaced = together and not given.by_trial and not _are_placed(one)
     if unplaced and np.ptp(stamps) > 2 * np.ptp(stops):
         raise InputError(
             f"{ranges} The trials do not say where they lie in the session. Attach the input "
@@ -143,7 +151,7 @@ def align(one: Recording, name: str, given: Source) -> list[Part]:
     """An input's stamps beside the spans of the states: one part, or one for each trial."""
     now, stamps = _in_one_unit(one, given)
     parts, end = _parts(one, now, stamps), one.session_end or 0.0
-    if one.origin is not None and one.origin.any():
+    if one.origin is not None and _are_placed(one):
         in_session = _parts(one, now + one.origin[one.trial], stamps)
         if given.by_trial and sum(map(Part.n_met, parts)) >= sum(map(Part.n_met, in_session)):
             end = 0.0

@@ -97,6 +97,12 @@ def _stamps(column: pd.Series) -> Array:
         raise InputError(f"The time column {column.name!r} is infinite on {where}. Mend it.")
     if values.dtype.kind != "U":
         return values
+    zoned = np.array([has_zone(text) for text in values.tolist()])
+    if (other := zoned != zoned[0]).any():
+        raise InputError(
+            f"Only some times of the column {column.name!r} have a time zone; see "
+            f"{place(column, int(other.argmax()))}. Give each one its zone."
+        )
     with suppress(ValueError):
         if column.astype(str).str.match(r"\d{4}[-/]\d").all():
             return pd.to_datetime(values, format="ISO8601", utc=True).tz_convert(None).to_numpy()

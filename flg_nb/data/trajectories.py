@@ -86,7 +86,8 @@ def trajectories(
         replace any that the data have. A dictionary with the keys of `data` gives each its own.
         Inputs with time stamps of their own are put on the clock of the states.
     angles, categories
-        The inputs that are angles, in radians, and those whose numbers are only codes.
+        The inputs that are angles, in radians unless they state their unit, and those whose
+        numbers are only codes.
     along
         What the keys of a dictionary are, such as `"epoch"`. By default whole numbers are a
         `seed`, which `compare` pools, and other keys are a `system`.
