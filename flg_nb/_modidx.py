@@ -705,6 +705,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'flg_nb.data.recording.Inputs': ('data/recording.html#inputs', 'flg_nb/data/recording.py'),
                                        'flg_nb.data.recording.Inputs._categories': ( 'data/recording.html#inputs._categories',
                                                                                      'flg_nb/data/recording.py'),
+                                       'flg_nb.data.recording.Inputs.check_room': ( 'data/recording.html#inputs.check_room',
+                                                                                    'flg_nb/data/recording.py'),
                                        'flg_nb.data.recording.Inputs.keep': ('data/recording.html#inputs.keep', 'flg_nb/data/recording.py'),
                                        'flg_nb.data.recording.Inputs.names': ( 'data/recording.html#inputs.names',
                                                                                'flg_nb/data/recording.py'),

@@ -90,6 +90,8 @@ def as_kind(name: str, values: Array, kind: str, unit: str = "") -> Array:
 
 # %% ../../nbs/data/input_kinds.ipynb #97836462
 def doubt_codes(inputs: Inputs) -> None:
+    """Before a fit: warn of numbers that may be codes, and refuse more codes than fit in memory."""
+    inputs.check_room()
     for name, (first, *others) in grouped(inputs.columns).items():
         values = inputs.columns[first]
         if others or values.dtype.kind == "U" or first in inputs.angles or values.min() < 0:

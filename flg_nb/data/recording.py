@@ -62,15 +62,18 @@ class Inputs:
                 names += [f"{name}={level}" for level in found.values] if found else [name]
         return tuple(names)
 
+    def check_room(self, rows: slice | Array = slice(None)) -> None:
+        """Refuse categories whose columns of zeros and ones would not fit in memory."""
+        if not self._categories:
+            return
+        name, found = max(self._categories.items(), key=lambda item: len(item[1].values))
+        what = f"The input {name!r}, with a column for each of its {len(found.values):,} values,"
+        shape = found.inverse_indices[rows].size, len(self.names)
+        check_memory(what, shape, advice="Group its values into fewer, or leave it out.")
+
     def read(self, rows: slice | Array = slice(None)) -> Array:
         """The chosen rows in float64. A category is zeros and ones, and an angle two columns."""
-        if self._categories:
-            name, found = max(self._categories.items(), key=lambda item: len(item[1].values))
-            what = (
-                f"The input {name!r}, with a column for each of its {len(found.values):,} values,"
-            )
-            shape = found.inverse_indices[rows].size, len(self.names)
-            check_memory(what, shape, advice="Group its values into fewer, or leave it out.")
+        self.check_room(rows)
         blocks = []
         for name, values in self.columns.items():
             if found := self._categories.get(name):
