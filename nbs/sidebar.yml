@@ -7,26 +7,26 @@ website:
       - section: "1. How fast, at what rhythm?"
         contents:
           - guide/how_fast.ipynb
-          - analysis/timescales.ipynb
+          - questions/timescales/timescales.ipynb
       - section: "2. What moves them?"
         contents:
           - guide/what_moves_it.ipynb
           - guide/behaviour.ipynb
           - guide/learners.ipynb
-          - analysis/explain.ipynb
+          - questions/explain/explain.ipynb
       - section: "3. By what mechanism?"
         contents:
           - guide/law_of_motion.ipynb
           - guide/how_it_computes.ipynb
-          - laws/making.ipynb
+          - questions/dynamics/dynamics.ipynb
       - section: "4. More than a simpler account?"
         contents:
           - guide/is_it_more_than.ipynb
-          - analysis/null_test.ipynb
+          - questions/null_test/null_test.ipynb
       - section: "5. Do two systems differ?"
         contents:
           - guide/comparing_systems.ipynb
-          - analysis/compare.ipynb
+          - questions/compare/compare.ipynb
       - paper_index.ipynb
       - section: "The papers' experiments"
         contents:
@@ -76,13 +76,13 @@ website:
           - guide/add_an_experiment.ipynb
       - section: "The engine"
         contents:
-          - estimators/budget.ipynb
-          - estimators/crossfit.ipynb
-          - laws/budget.ipynb
-          - analysis/intervals.ipynb
-          - laws/filter.ipynb
-          - laws/fitting.ipynb
-          - estimators/dense.ipynb
+          - laws/budget/shares.ipynb
+          - stats/regression/crossfit.ipynb
+          - laws/budget/fitted.ipynb
+          - stats/jackknife.ipynb
+          - laws/noisy/filter.ipynb
+          - laws/noisy/fitting.ipynb
+          - paper/dense.ipynb
       - section: "Accuracy and speed"
         contents:
           - guide/coverage.ipynb

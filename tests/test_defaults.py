@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import flg_nb as flg
 from flg_nb import theory
-from flg_nb.laws import fitting
+from flg_nb.laws.noisy import fitting
 from flg_nb.reporting.cli import main
 
 FLOW = flg.experiments.example_flow("Van der Pol", 50, 30)

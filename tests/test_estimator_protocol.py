@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import flg_nb as flg
-from flg_nb.analysis.table import ESTIMATORS
-from flg_nb.estimators.protocol import Estimator, against_floor
+from flg_nb.paper.estimators import ESTIMATORS
+from flg_nb.stats.protocol import Estimator, against_floor
 
 
 class LeastSquares(Estimator):

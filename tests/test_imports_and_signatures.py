@@ -21,13 +21,14 @@ MAY_IMPORT = {
     "data": {"core"},
     "io": BASE,
     "models": BASE,
-    "estimators": BASE,
-    "theory": BASE | {"estimators"},
-    "laws": BASE | {"models", "estimators"},
-    "analysis": BASE | {"estimators", "laws"},
-    "experiments": BASE | {"io", "models", "estimators", "laws", "theory", "analysis"},
-    "reporting": BASE | {"io", "models", "estimators", "laws", "theory", "analysis", "experiments"},
+    "stats": BASE,
+    "laws": BASE | {"models", "stats"},
+    "paper": BASE | {"models", "stats", "laws"},
+    "questions": BASE | {"models", "stats", "laws", "paper"},
+    "theory": BASE | {"stats"},
+    "experiments": BASE | {"io", "models", "stats", "laws", "paper", "questions", "theory"},
 }
+MAY_IMPORT["reporting"] = set(MAY_IMPORT)
 
 
 def imports(source, package=""):
@@ -71,65 +72,14 @@ def test_imports_flow_one_way():
             assert not name.startswith("_"), f"{importer} imports the private {name}"
 
 
+def test_every_folder_has_its_rule():
+    assert {name.split(".")[1] for name in library()} == set(MAY_IMPORT)
+
+
 def test_no_modules_import_each_other():
     assert circle(library()) is None
     planted = {"flg_nb.x.a": "from . import b", "flg_nb.x.b": "def f():\n    from .a import g"}
     assert set(circle(planted)) == set(planted)
-
-
-RELEASED_HOMES = {
-    "data.branch": "branch",
-    "data.errors": "InputError FlgWarning DataWarning SmoothingWarning SupportWarning",
-    "data.inspect": "inspect",
-    "data.load": "load",
-    "data.prepare": "prepare",
-    "data.record": "record",
-    "data.recording": "Trajectories",
-    "data.trajectories": "pairs trajectories",
-    "estimators.law": "TransportLaw transport_law",
-    "analysis.audit": "audit",
-    "analysis.baselines": "baselines",
-    "analysis.circulation": "circulation_test",
-    "analysis.compare": "compare",
-    "analysis.contributions": "contributions",
-    "analysis.geometry": "geometry",
-    "analysis.planes": "planes",
-    "analysis.remainder": "probe remainder",
-    "theory.currents": "current",
-    "theory.finite_bandwidth": "smoothed_geometry",
-    "theory.linear_gaussian": "true_geometry",
-    "theory.oscillator": "Oscillator",
-    "theory.small_lag": "ornstein_uhlenbeck",
-    "theory.systems": "LinearGaussian cyclic_shift frozen_cloud random_walk rotation white_noise",
-    "experiments.controlled": "affine calibration stability",
-    "experiments.measure": "branched_states recorded_states tabulate",
-    "experiments.protocol": "example_networks shipped_networks",
-    "experiments.published": "EXPERIMENTS published_values",
-    "experiments.registry": "beside_published reproduce",
-    "experiments.runs": "Run",
-    "experiments.sweeps": "sweep",
-    "experiments.tasks": "Batch RepeatCopy",
-    "experiments.training": "Trained train",
-    "reporting.case_tables": "claims_table paper_table",
-    "reporting.experiment_figures": "plot_experiment",
-    "reporting.methods": "methods_paragraph",
-    "reporting.plots": "plot_audit plot_comparison plot_decomposition plot_profile",
-    "reporting.report": "plot_summary to_html",
-    "reporting.state_space": "plot_drift plot_planes",
-    "reporting.style": "ARCH_COLORS ESTIMATOR_COLORS",
-    "reporting.summary": "to_text",
-    "reporting.tables": "to_csv to_frame to_latex",
-}
-
-
-def test_public_names_import_from_the_modules_that_defined_them():
-    for home, names in RELEASED_HOMES.items():
-        package = f"flg_nb.{home.split('.')[0]}"
-        public = importlib.import_module(package if package in PUBLIC else "flg_nb")
-        for name in names.split():
-            found = {}
-            exec(f"from flg_nb.{home} import {name}", found)
-            assert found[name] is getattr(public, name)
 
 
 @pytest.mark.parametrize("folder", ["figures", "guide"])

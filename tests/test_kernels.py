@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flg_nb as flg
-from flg_nb.estimators import dense
-from flg_nb.estimators.kernel.engine import Engine, engine_for
+from flg_nb.paper import dense
+from flg_nb.stats.engine import Engine, engine_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
 BANDWIDTHS = [0.001, 0.01, 0.1, 1, 10, 100]

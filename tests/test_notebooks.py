@@ -31,7 +31,7 @@ MAY_BE_SLOW = {
     "nbs/guide/benchmark_costs.ipynb",
     "nbs/guide/benchmark_laws.ipynb",
     "nbs/guide/benchmark_peers.ipynb",
-    "nbs/laws/benchmark_points.ipynb",
+    "nbs/laws/mechanism/benchmark.ipynb",
     "nbs/guide/coverage.ipynb",
     "nbs/guide/coverage_laws.ipynb",
     "nbs/guide/coverage_noise.ipynb",

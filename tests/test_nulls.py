@@ -115,7 +115,8 @@ def test_drifts_over_a_session_are_not_taken_for_coupling(rng):
 
 def test_a_covariance_null_that_misses_has_no_p(monkeypatch):
     monkeypatch.setattr(
-        "flg_nb.analysis.max_entropy.fit_variances", lambda e: (np.ones([*map(len, e)]), 0.2)
+        "flg_nb.questions.null_test.max_entropy.fit_variances",
+        lambda e: (np.ones([*map(len, e)]), 0.2),
     )
     with pytest.warns(flg.DataWarning, match="misses the covariances"):
         assert flg.null_test(STATES, null="covariance", n=19).p.isnull().all()

@@ -97,7 +97,7 @@ def test_ctrl_c_during_start_up(tmp_path, handler, module, expected):
     [
         "from flg_nb import *; geometry, InputError",
         "import flg_nb; assert {*dir(flg_nb)} >= {'geometry', 'theory', *flg_nb.__all__}",
-        "import flg_nb; flg_nb.analysis.geometry.geometry; assert not hasattr(flg_nb, 'absent')",
+        "import flg_nb; flg_nb.paper.geometry.geometry; assert not hasattr(flg_nb, 'absent')",
     ],
 )
 def test_the_package_has_its_names_however_it_is_first_used(first_use):

@@ -12,7 +12,7 @@ import xarray as xr
 import flg_nb as flg
 from flg_nb.data.arrays import Store
 from flg_nb.laws import filtered, learnt
-from flg_nb.laws.dynamics import laws_of
+from flg_nb.questions.dynamics.answers import laws_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
 FIXTURES = Path(__file__).parent / "fixtures"

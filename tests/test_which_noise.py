@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 import flg_nb as flg
 from flg_nb import theory
 from flg_nb.data.recording import recordings
-from flg_nb.laws.which_noise import noise_of
+from flg_nb.stats.which_noise import noise_of
 
 SLOW = theory.rotation(2, angle=0, decay=0.95).sample(60, 50, random_state=1)
 DRIVES = SLOW @ (0.45 * np.random.default_rng(2).normal(size=(2, 24)))

@@ -1,24 +1,24 @@
 """The public names of `flg_nb`, which imports them from here when the first is used."""
 
-from ..analysis.audit import audit
-from ..analysis.baselines import baselines
-from ..analysis.circulation import circulation_test
-from ..analysis.compare import compare
-from ..analysis.contributions import contributions
-from ..analysis.distances import distances
-from ..analysis.explain import explain
-from ..analysis.geometry import geometry
-from ..analysis.learning_curve import learning_curve
-from ..analysis.null_test import null_test
-from ..analysis.planes import planes
-from ..analysis.remainder import probe, remainder
-from ..analysis.surrogates import surrogates
-from ..analysis.timescales import timescales
+from ..paper.audit import audit
+from ..paper.baselines import baselines
+from ..paper.circulation import circulation_test
+from ..questions.compare.compare import compare
+from ..paper.contributions import contributions
+from ..questions.compare.distances import distances
+from ..questions.explain.explain import explain
+from ..paper.geometry import geometry
+from ..paper.learning_curve import learning_curve
+from ..questions.null_test.null_test import null_test
+from ..paper.planes import planes
+from ..paper.remainder import probe, remainder
+from ..questions.null_test.surrogates import surrogates
+from ..questions.timescales.timescales import timescales
 from ..models.branch import branch
 from ..models.differentiable import differentiable
 from ..core.errors import DataWarning, FlgWarning, InputError, SmoothingWarning, SupportWarning
-from ..laws.dynamics import Dynamics
-from ..laws.making import dynamics
+from ..questions.dynamics.answers import Dynamics
+from ..questions.dynamics.dynamics import dynamics
 from ..io.inspect import inspect
 from ..io.load import load
 from ..data.prepare import prepare
@@ -26,7 +26,7 @@ from ..models.record import record
 from ..data.recording import Trajectories
 from ..data.spikes import spikes
 from ..data.trajectories import pairs, trajectories
-from ..estimators.law import TransportLaw, transport_law
+from ..paper.transport_law import TransportLaw, transport_law
 
 __all__ = [
     "DataWarning",

@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 import xarray as xr
 
-from ..analysis.baselines import baselines
-from ..analysis.geometry import geometry
 from ..core.errors import collect_warnings
 from ..data.recording import concat
 from .measure import branched_states, recorded_states, tabulate
 from .training import Trained
+from ..paper.baselines import baselines
+from ..paper.geometry import geometry
 
 # %% ../../nbs/experiments/case_study.ipynb #8cf1e181
 _SPLIT = ["transport", "spread", "coherent", "fraction"]

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..analysis.geometry import geometry
 from ..core.checks import check_count
 from ..core.errors import collect_warnings
 from ..core.types import Array
 from ..data.trajectories import pairs
-from ..estimators.law import TransportLaw, transport_law
-from ..estimators.schema import describe
+from ..paper.geometry import geometry
+from ..paper.transport_law import TransportLaw, transport_law
+from ..stats.moments import describe
 from ..theory import LinearGaussian, cyclic_shift, smoothed_geometry, true_geometry
 from ..theory.affine_covariance import carried_metric
 

@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from ..analysis.audit import audit as audit_states
-from ..analysis.geometry import geometry
-from ..analysis.remainder import probe
 from ..core.errors import collect_warnings
 from ..data.recording import Trajectories, concat
 from .case_study import bare
 from .measure import branched_states, tabulate
 from .training import Trained
+from ..paper.audit import audit as audit_states
+from ..paper.geometry import geometry
+from ..paper.remainder import probe
 
 # %% ../../nbs/experiments/follow_up.ipynb #369bbe43
 _SPLIT = ["transport", "spread", "coherent", "fraction", "fraction_floor", "inflation"]

@@ -1,1 +1,1 @@
-"""Laws of motion: fitted through noise, or learnt from clean states."""
+"""Laws of motion: a network's own, one learnt from clean states, or one fitted through noise."""

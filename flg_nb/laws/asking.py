@@ -18,12 +18,12 @@ from ..data.filtering import POSTERIOR_NOTICE, is_posterior_mean
 from ..data.inputs import delayed
 from ..data.pairs import pair_set
 from ..data.recording import Recording, Trajectories, from_recordings, recordings, subjects
-from ..estimators.budget import Model
-from ..estimators.protocol import Options
+from .budget.shares import Model
 from .input_timing import Sketch, best_delays, share_by_delay
 from .score import split
-from .signal_memory import automatic_lag
-from .which_noise import found_in, known_variances, noise_of
+from ..stats.lags.signal import automatic_lag
+from ..stats.protocol import Options
+from ..stats.which_noise import found_in, known_variances, noise_of
 
 # %% ../../nbs/laws/asking.ipynb #d9f3d2d1
 _fitted: ContextVar[dict[Any, Any] | None] = ContextVar("fitted", default=None)
@@ -70,8 +70,8 @@ class Asking:
 
     def __call__(self) -> tuple[Any, int]:
         """The law without its recording, or why there is none; and the inputs' delay."""
-        from flg_nb.laws.fitting import fit_law  # these import torch
         from flg_nb.laws.law import Request
+        from flg_nb.laws.noisy.fitting import fit_law  # these import torch
 
         options, noise = self.options, self.options.noise
         with about(self.subject):
@@ -174,8 +174,8 @@ def signals_for(
 
 def under_law(law: Any, normalize: Any, intervals: bool, seed: int, history: int = 0) -> Model:
     """The model of the budget under any law."""
-    from flg_nb.laws.budget import UnderLaw  # these import torch
-    from flg_nb.laws.network_budget import UnderNetwork
+    from flg_nb.laws.budget.fitted import UnderLaw  # these import torch
+    from flg_nb.laws.budget.network import UnderNetwork
 
     return (
         UnderNetwork(law, seed) if law.exact else UnderLaw(law, normalize, intervals, seed, history)

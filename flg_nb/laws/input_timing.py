@@ -14,11 +14,11 @@ import numpy as np
 
 from ..core.checks import check_choice, check_count
 from ..core.types import Array
+from ..data.arrays import subsample
 from ..data.inputs import input_rows
 from ..data.pairs import PairSet
-from ..estimators.kernel.bandwidth import subsample
-from ..estimators.learners.linear import leading, standard, with_curves
-from .factors import find_factors
+from ..stats.factors import find_factors
+from ..stats.regression.linear import leading, standard, with_curves
 
 # %% ../../nbs/laws/input_timing.ipynb #0bad4e90
 def check_delay(delay: Any) -> int | str:

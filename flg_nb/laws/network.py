@@ -18,11 +18,10 @@ from torch import Tensor
 from ..core.checks import check_choice
 from ..core.errors import InputError
 from ..core.types import Array
-from ..data.arrays import Store, to_numpy
+from ..data.arrays import Store, subsample, to_numpy
 from ..data.inputs import named_columns
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
-from ..estimators.kernel.bandwidth import subsample
 from .law import Law, as_tensor
 from .score import blank_score
 from ..models.one_step import OneStep, snapshot

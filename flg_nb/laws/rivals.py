@@ -13,7 +13,7 @@ import numpy as np
 from ..core.types import Array
 from ..data.labels import factorize
 from ..data.recording import Recording, time_axis
-from ..estimators.learners.linear import ridge_matrix
+from ..stats.regression.linear import ridge_matrix
 
 # %% ../../nbs/laws/rivals.ipynb #5912b3c4
 WIDTHS = [0.01, 0.7, 1.5, 3, 6]  # of the Gaussian kernels that are tried, in steps

@@ -16,8 +16,8 @@ from ..core.types import Array
 from ..data.arrays import block_slices
 from ..data.pairs import match_rows
 from ..data.recording import Recording
-from ..estimators.independence import partition
-from ..estimators.schema import ratio
+from ..stats.independence import partition
+from ..stats.moments import ratio
 
 # %% ../../nbs/laws/score.ipynb #d2e63fce
 def split(recording: Recording, groups: str | None, random_state: int) -> tuple[Array, Array]:

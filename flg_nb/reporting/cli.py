@@ -27,7 +27,7 @@ from ..data.prepare import prepare
 from ..io.inspect import inspect
 from ..io.load import load
 from ..laws.asking import one_fit_each
-from ..laws.dynamics import Dynamics
+from ..questions.dynamics.answers import Dynamics
 from flg_nb.reporting.arguments import (
     ANALYSING,
     DELAYING,

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..analysis.cells import Cells
-from ..analysis.explain import explain
-from ..analysis.table import kind_of
-from ..analysis.timescales import timescales
 from ..core.errors import InputError
 from ..data.recording import Trajectories
 from ..data.trajectories import trajectories
-from ..laws.dynamics import Dynamics
+from ..paper.estimators import kind_of
+from ..questions.dynamics.answers import Dynamics
+from ..questions.explain.explain import explain
+from ..questions.timescales.timescales import timescales
 from .entries import cells, is_budget, is_noisy, settings_of
+from ..stats.cells import Cells
 
 # %% ../../nbs/reporting/evidence.ipynb #b23baed9
 @dataclass(frozen=True)

@@ -17,11 +17,10 @@ from ..core.checks import check_count
 from ..core.errors import InputError
 from ..core.types import Array
 from ..core.words import listed
-from ..data.arrays import Store
+from ..data.arrays import Store, subsample
 from ..data.covariance import moments_of_states
 from ..data.recording import Recording
-from ..estimators.kernel.bandwidth import subsample
-from ..laws.dynamics import Dynamics, laws_of
+from ..questions.dynamics.answers import Dynamics, laws_of
 from .canvas import axes, legend
 from .entries import check_result
 from .style import GREY, PALETTE, colors_for

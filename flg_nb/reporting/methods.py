@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..analysis.table import kind_of
 from ..core.errors import InputError
 from ..core.words import listed, printable
-from ..estimators.crossfit import learner_in_words
+from ..paper.estimators import kind_of
 from .entries import check_result, is_budget, is_of_law, settings_of, steps_of
+from ..stats.regression.crossfit import learner_in_words
 
 # %% ../../nbs/reporting/methods.ipynb #81ed3fad
 _NORMALIZED = {

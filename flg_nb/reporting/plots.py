@@ -12,9 +12,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..analysis.table import kind_of
 from ..core.checks import check_choice
 from ..core.errors import InputError
+from ..paper.estimators import kind_of
 from flg_nb.reporting.canvas import (
     axes,
     axes_for_panels,

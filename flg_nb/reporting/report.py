@@ -22,7 +22,7 @@ from ..core.words import listed, printable
 from ..data.recording import recordings
 from ..data.trajectories import trajectories
 from ..laws.asking import one_fit_each
-from ..laws.dynamics import Dynamics
+from ..questions.dynamics.answers import Dynamics
 from .budget_plots import plot_budget
 from .canvas import height, label_width, rows_of
 from .entries import check_result, is_budget, is_of_law, rounded, settings_of

@@ -14,9 +14,9 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from ..analysis.table import kind_of
 from ..core.words import listed, printable
-from ..estimators.kernel.family import smoothing_effect
+from ..paper.estimators import kind_of
+from ..paper.kernel.family import smoothing_effect
 from flg_nb.reporting.entries import (
     caption,
     cells,

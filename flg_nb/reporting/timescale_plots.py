@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 
 from ..core.errors import InputError
 from ..core.words import number
-from ..estimators.memory import FALLEN
 from .canvas import axes, legend, short
 from .entries import caption, cells, check_result, limits
 from .style import GREY, colors_for
+from ..stats.lags.memory import FALLEN
 
 # %% ../../nbs/reporting/timescale_plots.ipynb #e3b12ec8
 def _curves(result: xr.Dataset) -> list[tuple[xr.Dataset, str, str]]:

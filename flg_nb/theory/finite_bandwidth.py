@@ -14,7 +14,7 @@ import xarray as xr
 from ..core.checks import check_positive
 from ..core.errors import InputError
 from ..core.types import Array
-from ..estimators.schema import describe
+from ..stats.moments import describe
 from .linear_gaussian import linear_population, over_lag
 from .population import Population, as_matrix, labelled, population_map
 from .systems import LinearGaussian

@@ -6,7 +6,7 @@
 __all__ = ['fraction_floor']
 
 # %% ../../nbs/theory/fraction_floor.ipynb #54a6d313
-from ..estimators.schema import ratio
+from ..stats.moments import ratio
 
 # %% ../../nbs/theory/fraction_floor.ipynb #2905e03c
 def fraction_floor(shift: float, overlap: float, variance: float, energy: float) -> float:

@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.normalize import Normalization, inverse_root
 from ..data.pairs import metric_root
-from ..estimators.schema import Flow, Moments, describe, observables
+from ..stats.moments import Flow, Moments, describe, observables
 from .fraction_floor import fraction_floor
 
 # %% ../../nbs/theory/population.ipynb #911caad2

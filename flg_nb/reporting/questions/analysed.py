@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.cells import Cells
 from ...core.errors import InputError
 from ...core.words import listed, number, printable
 from ...data.prepare import prepare
@@ -20,6 +19,7 @@ from ..entries import caption, from_model, steps_of
 from ..evidence import Evidence
 from .answer import Answer
 from .portrait import draw_portrait, leading_plane
+from ...stats.cells import Cells
 
 # %% ../../../nbs/reporting/questions/analysed.ipynb #26ea4b21
 def _counted(values: Any, noun: str) -> str:

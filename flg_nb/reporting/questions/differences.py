@@ -9,9 +9,9 @@ __all__ = ['how_they_differ']
 import numpy as np
 import xarray as xr
 
-from ...analysis.distances import distances
 from ...core.errors import InputError
 from ...core.words import number, printable
+from ...questions.compare.distances import distances
 from ..canvas import short
 from ..distance_plots import plot_distance_map, plot_distances
 from ..entries import caption, cells

@@ -12,12 +12,12 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ...analysis.geometry import geometry
 from ...core.errors import InputError
 from ...core.words import number
 from ...data.filtering import FILTER_NOTICE
 from ...data.pairs import match_rows
 from ...data.recording import recordings
+from ...paper.geometry import geometry
 from ..budget_plots import SOURCE_COLORS
 from ..canvas import legend, rows_of, short
 from ..entries import caption, from_model, is_noisy

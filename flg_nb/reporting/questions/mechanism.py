@@ -8,7 +8,7 @@ __all__ = ['by_what_mechanism']
 # %% ../../../nbs/reporting/questions/mechanism.ipynb #f22fba8f
 from functools import partial
 
-from ...laws.dynamics import laws_of
+from ...questions.dynamics.answers import laws_of
 from ..budget_plots import plot_budget
 from ..canvas import short
 from ..entries import caption, cells

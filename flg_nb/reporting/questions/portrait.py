@@ -12,8 +12,8 @@ from matplotlib.collections import LineCollection
 
 from ...core.errors import InputError
 from ...core.types import Array
+from ...data.arrays import subsample
 from ...data.pairs import PairSet
-from ...estimators.kernel.bandwidth import subsample
 from ..style import PALETTE
 
 # %% ../../../nbs/reporting/questions/portrait.ipynb #509e20bc

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from ...analysis.circulation import residual_p_value, reversal_p_value
-from ...analysis.planes import planes_of
-from ...analysis.surrogates import NULLS
 from ...core.errors import InputError
 from ...core.words import listed, number
 from ...data.pairs import PairSet
-from ...estimators.independence import FEWEST
+from ...paper.circulation import residual_p_value, reversal_p_value
+from ...paper.planes import planes_of
+from ...questions.null_test.surrogates import NULLS
 from ..canvas import short
 from ..entries import caption, is_noisy
 from ..evidence import Evidence
@@ -25,6 +24,7 @@ from ..null_plot import plot_nulls
 from ..plots import plot_comparison
 from .answer import Answer, across
 from .portrait import draw_portrait
+from ...stats.independence import FEWEST
 
 # %% ../../../nbs/reporting/questions/rotation.ipynb #0f7944ae
 class _Finding(NamedTuple):

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from ...analysis.input_checks import ON_INPUTS
-from ...analysis.table import kind_of
 from ...core.errors import InputError
 from ...core.words import listed
-from ...estimators.budget import SOURCES
+from ...laws.budget.shares import SOURCES
+from ...paper.estimators import kind_of
+from ...questions.explain.input_checks import ON_INPUTS
 from ..budget_plots import SOURCE_COLORS, plot_budget, plot_input_delay
 from ..canvas import legend, rows_of, short
 from ..entries import caption, is_budget, is_noisy, settings_of

@@ -1,1 +1,0 @@
-"""Sweeps, audits, comparisons and uncertainty. Internal: use `flg_nb`."""

@@ -1,1 +1,0 @@
-"""Estimators of the conditional moments of motion. Internal: use `flg_nb`."""

@@ -1,1 +1,0 @@
-"""Sums over a Gaussian kernel. Internal: use `flg_nb`."""

@@ -1,1 +1,0 @@
-"""Predictors for cross-fitting. Internal: use `flg_nb`."""

@@ -1,0 +1,1 @@
+"""The budget of motion under each kind of law."""

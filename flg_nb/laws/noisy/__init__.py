@@ -1,0 +1,1 @@
+"""Fitting a state-space law through noise."""

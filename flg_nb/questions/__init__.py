@@ -1,0 +1,1 @@
+"""The five questions, a folder each."""

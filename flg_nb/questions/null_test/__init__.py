@@ -1,0 +1,1 @@
+"""Is it more than a simpler account gives?"""

@@ -1,0 +1,1 @@
+"""How fast do the states move, and at what rhythm?"""

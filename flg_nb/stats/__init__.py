@@ -1,0 +1,1 @@
+"""Statistics that every question uses: parts, folds, intervals, lags and regressions."""

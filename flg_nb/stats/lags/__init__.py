@@ -1,0 +1,1 @@
+"""Covariances at many lags, and the memory and rhythms in them."""

@@ -1,0 +1,1 @@
+"""Regressions of a step on its state."""
