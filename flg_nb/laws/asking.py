@@ -20,6 +20,7 @@ from ..data.pairs import pair_set
 from ..data.recording import Recording, Trajectories, from_recordings, recordings, subjects
 from .budget.shares import Model
 from .input_timing import Sketch, best_delays, share_by_delay
+from .noise.kinds import check_noise, model_of
 from .score import split
 from ..stats.lags.signal import automatic_lag
 from ..stats.protocol import Options
@@ -61,7 +62,8 @@ class Asking:
         if self.recording.inputs is None:
             raise InputError("input_delay needs trajectories with inputs.")
         held = split(self.recording, self.options.groups, self.options.random_state)[1]
-        noisy = self.kind in ("poisson", "independent")  # an indicator is a part of the state
+        # An indicator is a part of the state.
+        noisy = self.kind is not None and not model_of(self.kind).remembers
         with collect_warnings(discard=True):
             lag = automatic_lag(self.recording) if noisy else 1
             pairs = pair_set(from_recordings([self.recording]), lag=lag or 1)
@@ -99,6 +101,7 @@ def _is_a_kind(noise: Any) -> bool:
 
 def kind_asked(noise: Any) -> str | None:
     """Known variances are those of independent noise."""
+    check_noise(noise)
     return noise if _is_a_kind(noise) else "independent"
 
 

@@ -23,8 +23,7 @@ from ..data.covariance import live_axes
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
 from .law import Law, Request, as_tensor, halves, inputs_of
-from .rivals import mean_time_course
-from .score import NO_LAW, is_clear, score_of, split
+from .score import NO_LAW, is_clear, mean_time_course, score_of, split
 from ..stats.regression.linear import ridge_matrix
 from ..stats.regression.network import Gated, Regression, fit_regression
 

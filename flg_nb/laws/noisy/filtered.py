@@ -22,13 +22,12 @@ from ...core.types import Array
 from ...data.arrays import block_slices
 from ...data.recording import Recording
 from ..law import Law, as_tensor, halves, inputs_of
-from ..noise.gaussian import Calcium
-from .batches import Data, Scaling
+from ..noise.calcium import Calcium
 from .expectation import posterior_means
 from .filter import smooth
 from .state_space import Batch, StateSpace, converted
-from .timeline import Windows
 from .training import Training, on_all_cores
+from .windows import Data, Scaling, Windows
 from ..saving.format_1 import NetworkDrift
 from ...stats.which_noise import check_counts
 
@@ -113,10 +112,11 @@ class FilteredLaw(Law):
         return mean * as_tensor(self.scaling.size)
 
     def data_of(self, recording: Recording, shown: Array | None = None) -> Data:
-        if self.noise == "poisson":
+        counts = self.model.units.counts
+        if counts:
             check_counts(recording)
         inputs = inputs_of(recording, self.input_names)
-        return Data(recording, inputs, self.scaling, self.noise == "poisson", shown=shown)
+        return Data(recording, inputs, self.scaling, counts, shown=shown)
 
     def infer(self, recording: Recording, shown: Array | None = None) -> Array:
         data = self.data_of(recording, shown)

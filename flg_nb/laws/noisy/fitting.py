@@ -23,18 +23,20 @@ from ...data.recording import Recording
 from ..clean import learn_law
 from ..law import Law, Request, inputs_of
 from ..noise.gaussian import Gaussian
-from .batches import SCALING_ROWS, Data, rows_of, scaled_data, values_of
+from ..noise.kinds import model_of
 from .filtered import FilteredLaw, most_rows, principal_axes
-from .first_guess import MOST_RANK, first_guess
-from .growing import ADDING, new_model
+from .first_guess import MOST_RANK, first_guess, new_model
 from .held_out import held_out_score, squared_error
 from .rank import Search, clipped_gains, first_rank, loss
 from .state_space import StateSpace, converted
 from .training import Training
+from .windows import SCALING_ROWS, Data, rows_of, scaled_data, values_of
 from ..score import NO_LAW, split
+from ...stats.which_noise import FEWEST_UNITS
 
 # %% ../../../nbs/laws/noisy/fitting.ipynb #c5cc03e5
 _ROUNDS = 24  # of the last stage; a turn in the search has a quarter as many
+_SEARCH_ROWS = 12_000  # to choose the rank on, which bounds the time of the search
 
 
 def _standard_variances(variances: Array, data: Data, values: Array, position: Array) -> Array:
@@ -61,8 +63,8 @@ def _standard_variances(variances: Array, data: Data, values: Array, position: A
 
 def _search(data: Data, request: Request, held: Array) -> tuple[Search, int]:
     """All that is needed to train a model of any rank and to test it; and the rank to try first."""
-    noise, seed, known = str(request.noise), request.random_state, request.variances
-    size = min(12_000, most_rows(data.recording.states.n_units))
+    kind, seed, known = model_of(str(request.noise)), request.random_state, request.variances
+    size = min(_SEARCH_ROWS, most_rows(data.recording.states.n_units))
     trained_on = data.sample(np.flatnonzero(~held), size, seed)
     tested_on = data.sample(np.flatnonzero(held), size // 3, seed)
 
@@ -70,8 +72,8 @@ def _search(data: Data, request: Request, held: Array) -> tuple[Search, int]:
     position = data.recording.position[rows]
     if known is not None:
         known = _standard_variances(known, data, values, position)
-    guess = first_guess(values, data.inputs[rows], position, noise, known)
-    options = {"noise": noise, "known": known is not None, "n_inputs": data.inputs.shape[1]}
+    guess = first_guess(values, data.inputs[rows], position, kind, known)
+    options = {"kind": kind, "known": known is not None, "n_inputs": data.inputs.shape[1]}
     new, n_rounds = partial(new_model, guess, **options), min(request.steps or _ROUNDS, _ROUNDS)
     return Search(new, trained_on, tested_on, -(-n_rounds // 4), seed), guess.rank
 
@@ -84,24 +86,26 @@ def _bends(law: StateSpace, linear: StateSpace, search: Search) -> bool:
     )
 
 
-def _begun(search: Search, rank: int, counts: bool) -> tuple[Search, Training]:
-    first = search.begun(rank)
-    if counts:
-        adding = replace(search, new_model=partial(search.new_model, resting=ADDING))
-        rival = adding.begun(rank)
-        if search.worth_it(rival.model, first.model):
-            return adding, rival
-    return search, first
+def _begun(search: Search, rank: int, n_starts: int) -> tuple[Search, Training]:
+    """The best way to start, and its model after one turn."""
+    best, training = search, search.begun(rank)
+    for start in range(1, n_starts):
+        other = replace(search, new_model=partial(search.new_model, start=start))
+        rival = other.begun(rank)
+        if search.worth_it(rival.model, training.model):
+            best, training = other, rival
+    return best, training
 
 
 def _chosen(search: Search, request: Request, guess: int, n_units: int) -> dict[str, Training]:
     """The "law", and the "linear" one of the same rank. They may be the same."""
     # Fitted noise can be told from the signal only while the signal leaves most dimensions free.
     # That of a few counts is known well enough from their mean.
-    known = request.variances is not None or (request.noise == "poisson" and n_units < 6)
+    kind = model_of(str(request.noise))
+    known = request.variances is not None or (kind.counts and n_units < FEWEST_UNITS)
     most = n_units if known else max(1, n_units // 2)
     rank = request.rank or first_rank(guess, most)
-    search, law = _begun(search, rank, counts=request.noise == "poisson")
+    search, law = _begun(search, rank, kind.n_starts)
     law.run(search.n_rounds)
     if not request.rank:
         law = search.best(law, most)
@@ -126,7 +130,7 @@ def fit_through_noise(recording: Recording, request: Request) -> FilteredLaw:
     if (request.rank or 1) > min(n_units, MOST_RANK):
         raise InputError(f"rank must be at most {min(n_units, MOST_RANK)} for {n_units} units.")
     inputs = inputs_of(recording, recording.inputs.names if recording.inputs else ())
-    data = scaled_data(recording, inputs, noise == "poisson", request.device)
+    data = scaled_data(recording, inputs, model_of(noise).counts, request.device)
 
     # CUDA loads its linear algebra on first use, and fails if two threads are first at once.
     torch.linalg.cholesky(torch.ones(1, 1, device=request.device))

@@ -14,13 +14,19 @@ import xarray as xr
 
 from ...core.types import Array
 from ...data.recording import Recording
-from ..noise.gaussian import Counts
-from .batches import by_window, rows_of, values_of, where_seen
 from .filter import smooth_moments
 from .state_space import Batch, StateSpace
 from .training import on_all_cores
-from ..rivals import WIDTHS, from_smoothed, mean_time_course, smoothed
-from ..score import NO_LAW, is_clear, score_of
+from .windows import by_window, rows_of, values_of, where_seen
+from flg_nb.laws.score import (
+    NO_LAW,
+    WIDTHS,
+    from_smoothed,
+    is_clear,
+    mean_time_course,
+    score_of,
+    smoothed,
+)
 
 # %% ../../../nbs/laws/noisy/held_out.ipynb #5871905f
 def new_part(model: StateSpace, batch: Batch) -> Batch:
@@ -89,7 +95,7 @@ def held_out_score(
 ) -> xr.Dataset:
     """`models` has the "law" and the "linear" one. `part` is that of each row of the recording."""
     law = models["law"]
-    counts, batches = isinstance(law.units, Counts), [new_part(law, b) for b in trained_on + held]
+    counts, batches = law.units.counts, [new_part(law, b) for b in trained_on + held]
     targets = batches[len(trained_on) :]
     rows, values = rows_of(batches), values_of(batches)
     training = np.arange(len(rows)) < len(rows) - len(rows_of(targets))

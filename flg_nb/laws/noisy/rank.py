@@ -14,14 +14,13 @@ import numpy as np
 import torch
 
 from ...core.types import Array
-from ..noise.gaussian import Counts
-from .batches import by_window, values_of
 from .drift import with_cosines
 from .filter import bound
-from .growing import widened
+from .first_guess import widened
 from .held_out import drives_from_others, new_part
 from .state_space import Batch, StateSpace, converted
 from .training import Training, on_all_cores
+from .windows import by_window, values_of
 
 # %% ../../../nbs/laws/noisy/rank.ipynb #acdd187f
 def _of_the_next_step(model: StateSpace, batch: Batch) -> torch.Tensor:
@@ -48,18 +47,23 @@ def _loss_of_constant(model: StateSpace, batches: list[Batch]) -> float:
     from scipy.special import gammaln
 
     values = values_of([new_part(model, batch) for batch in batches]).astype(float)
-    if isinstance(model.units, Counts):
+    if model.units.counts:
         rate = values.mean(axis=0).clip(1e-6)
         return np.sum(rate - values * np.log(rate) + gammaln(values + 1))
     return len(values) * np.sum(np.log(2 * np.pi * (values.var(axis=0) + 1e-4)) + 1) / 2
 
 # %% ../../../nbs/laws/noisy/rank.ipynb #136bebeb
+_CLIPPED = (0.1, 0.9)
+
+
 def clipped_gains(errors: Array, rival: Array) -> Array:
     gains = rival - errors
-    return np.clip(gains, *np.quantile(gains, [0.1, 0.9]))
+    return np.clip(gains, *np.quantile(gains, _CLIPPED))
 
 # %% ../../../nbs/laws/noisy/rank.ipynb #6bd6d1d8
 LADDER = [2, 4, 6, 8, 12, 16, 24, 32, 48, 64]
+_FIRST_COSINES, _ADDED_COSINES = 64, 24  # of a new model, and for each step up the ladder
+_GAIN_A_DIMENSION, _LEAST_GAIN, _AMPLE_GAIN = 0.001, 0.005, 0.05  # as the text explains
 
 
 def first_rank(guess: int, most: int) -> int:
@@ -83,7 +87,7 @@ class Search:
 
     def begun(self, rank: int) -> Training:
         """A new model, after one turn."""
-        return self._bending(self.new_model(rank), 64).run(self.n_rounds)
+        return self._bending(self.new_model(rank), _FIRST_COSINES).run(self.n_rounds)
 
     def _loss(self, model: StateSpace) -> Array:
         if model not in self._losses:
@@ -97,13 +101,12 @@ class Search:
         gains = clipped_gains(above, below)
         gained, error = gains.sum(), gains.std() * np.sqrt(len(gains))
         total = abs(_loss_of_constant(lower, self.held) - below.sum())
-        return gained > max(
-            min(2 * error, total / 20), total * max(higher.rank - lower.rank, 5) / 1000
-        )
+        least = max(_GAIN_A_DIMENSION * (higher.rank - lower.rank), _LEAST_GAIN) * total
+        return gained > max(min(2 * error, _AMPLE_GAIN * total), least)
 
     def _grown(self, trained: Training, rank: int) -> Training:
         narrow = converted(trained.model, torch.Tensor.cpu)
-        return self._bending(widened(narrow, self.new_model(rank)), 24)
+        return self._bending(widened(narrow, self.new_model(rank)), _ADDED_COSINES)
 
     def _lowest(self, trained: Training, ranks: list[int]) -> Training:
         """Each is compared with the best so far, or many small losses could add up unseen."""

@@ -27,11 +27,11 @@ from ...data.arrays import Store
 from ...data.recording import Inputs, Recording
 from ..clean import LearntLaw
 from ..law import Law
-from ..noise.gaussian import OBSERVATIONS
-from ..noisy.batches import Scaling
+from ..noise.kinds import model_of
 from ..noisy.drift import Drift
 from ..noisy.filtered import FilteredLaw
 from ..noisy.state_space import StateSpace
+from ..noisy.windows import Scaling
 from .bare import BareLaw, Cloud, Summary, without_data
 from .format_1 import NetworkDrift, migrated
 from ...stats.regression.network import Gated, Regression
@@ -66,7 +66,7 @@ def _filtered_fields(arrays: dict[str, Array], noise: str) -> dict[str, Any]:
         names = [field.name for field in fields(kind) if field.name not in given]
         return kind(**{name: torch.from_numpy(arrays[prefix + name]) for name in names}, **given)
 
-    units = made(OBSERVATIONS[noise], "model.units.", known=bool(arrays["model.units.known"]))
+    units = made(model_of(noise), "model.units.", known=bool(arrays["model.units.known"]))
     drift = made(Drift if "model.drift.weights" in arrays else NetworkDrift, "model.drift.")
     model = made(StateSpace, "model.", units=units, drift=drift, rank=len(arrays["axes"]))
     scales: dict[str, Any] = {field.name: arrays[field.name] for field in fields(Scaling)}
