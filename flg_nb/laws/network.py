@@ -6,8 +6,10 @@
 __all__ = ['NetworkLaw', 'network_law']
 
 # %% ../../nbs/laws/network.ipynb #d45dcca6
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,21 +19,35 @@ from torch import Tensor
 
 from ..core.checks import check_choice
 from ..core.errors import InputError
+from ..core.memory import check_memory
 from ..core.types import Array
 from ..data.arrays import Store, subsample, to_numpy
 from ..data.inputs import named_columns
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
+from .clean import spreads
 from .law import Law, as_tensor
 from .score import blank_score
 from ..models.one_step import OneStep, snapshot
 from ..models.quiet import Quiet
 from ..models.record import record_pass, to_recordings
 from ..models.record_hooks import Trace
-from ..models.record_runs import Request, original, precision
+from ..models.record_runs import RECURRENT, Request, original, positional, precision
 from ..models.record_steps import ONLY, borrowed, owner, seeded
 
 # %% ../../nbs/laws/network.ipynb #4f34991e
+_ROUNDING = 0.01  # of a coordinate's mean: its least length, so that rounding stays small beside it
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Under autocast a step would be rounded to three digits, and would have no fixed points."""
+    with ExitStack() as modes:
+        for device in filter(torch.is_autocast_enabled, ["cpu", "cuda"]):
+            modes.enter_context(torch.autocast(device, enabled=False))
+        yield
+
+
 @dataclass(eq=False)
 class NetworkLaw(Law):
     recording: Recording  # of the part of the state that was asked for
@@ -40,12 +56,14 @@ class NetworkLaw(Law):
     fed: dict[str, Array]
     one_step: OneStep
     noisy: bool = False
+    quiet: bool = True  # whether all of its noise can be switched off
     probe: Tensor | None = None  # where the first few states led when the law was made
 
     exact = True
 
     def __post_init__(self) -> None:
         self.rank, self.like = len(self.whole.units), self.one_step.like
+        self.reads_tokens = not self.one_step.input_dtype.is_floating_point
         self.inputs = np.column_stack([np.empty((len(self.whole.trial), 0)), *self.fed.values()])
 
     @property
@@ -70,14 +88,33 @@ class NetworkLaw(Law):
             return states
         rows = states.reshape(-1, self.rank)
         read = inputs.expand(*states.shape[:-1], -1).reshape(len(rows), len(self.fed))
-        return self.one_step(rows, read).reshape(states.shape)
+        if not self.fed:
+            read = rows.new_zeros(len(rows), *self.one_step.input_shape)
+        with _full_precision():
+            return self.one_step(rows, read).reshape(states.shape)
+
+    @cached_property
+    def lengths(self) -> Array:  # type: ignore[override]
+        """Torch's layers have one scale, but a step function's coordinates may be in any units."""
+        if self.one_step.is_model or isinstance(self.one_step.module, RECURRENT):
+            return np.ones(self.rank)
+        return np.maximum(spreads(self.states), _ROUNDING * np.abs(self.states.mean(axis=0)))
 
     def step(self, states: Tensor, inputs: Tensor) -> Tensor:
+        if not self.quiet:
+            raise InputError(
+                "The network draws a kind of random number that cannot be replaced by its mean, so "
+                "it has no mean step. Pass it without that noise, or fit a law to its states."
+            )
+        return self.quieted(states, inputs, seed=0)
+
+    def quieted(self, states: Tensor, inputs: Tensor, seed: int) -> Tensor:
+        """The step without what noise we can switch off. Any other is drawn with this seed."""
         with ExitStack() as modes:
             if not states.requires_grad:  # a step function's own weights may
                 modes.enter_context(torch.no_grad())
             if self.noisy:
-                modes.enter_context(seeded(0))
+                modes.enter_context(seeded(seed))
                 modes.enter_context(Quiet())
             return self._advance(states, inputs)
 
@@ -99,7 +136,8 @@ class NetworkLaw(Law):
 
     def _probed(self) -> Tensor:
         rows = subsample(len(self.inputs), 32, random_state=0)
-        return self.step(as_tensor(self.whole.states.read(rows)), as_tensor(self.inputs[rows]))
+        states, inputs = as_tensor(self.whole.states.read(rows)), as_tensor(self.inputs[rows])
+        return self.quieted(states, inputs, seed=0)
 
     def verify(self) -> None:
         self.probe = self._probed() if self.probe is None else self.probe
@@ -111,6 +149,50 @@ class NetworkLaw(Law):
             )
 
 # %% ../../nbs/laws/network.ipynb #9a92aa94
+_FAILURES = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, StopIteration)
+_HOW_TO_STEP = (
+    "A law needs a function step(input, state) whose state is one real tensor (trial, unit), or a "
+    "tuple of them, in the precision of its weights. Wrap the model in one, and give initial=."
+)
+
+
+def _check_state(initial: Any) -> None:
+    for part in initial if isinstance(initial, tuple | list) else [initial]:
+        if isinstance(part, Mapping):
+            raise InputError(f"The state is a dictionary. {_HOW_TO_STEP}")
+        if part.is_complex() if isinstance(part, Tensor) else np.iscomplexobj(part):
+            raise InputError(f"The state is complex: stack its two parts. {_HOW_TO_STEP}")
+
+
+class _Unfed(torch.nn.Module):
+    """A step of the state alone, as one that is given an input too."""
+
+    def __init__(self, step: Any) -> None:
+        super().__init__()
+        self.step = step
+
+    def forward(self, _: Tensor, state: Any) -> Any:
+        return self.step(state)
+
+
+def _left_alone(module: Any, how: Request, n_steps: int | None) -> tuple[Any, Tensor]:
+    """A step that reads inputs, and inputs of 0 for it, for a system that has none."""
+    if n_steps is None or how.initial is None:
+        raise InputError(
+            "A network needs the inputs to run on: dynamics(module, inputs). If it has none, say "
+            "where it starts and how long it runs: dynamics(step, initial=..., n_steps=...)."
+        )
+    several = isinstance(how.initial, tuple | list) and not all(map(np.isscalar, how.initial))
+    shape = np.shape(how.initial[0] if several else how.initial) or (1,)
+    trial_axis = int(len(shape) == 3 and isinstance(module, torch.nn.RNNBase))
+    n_trials = shape[trial_axis] if len(shape) > 1 else 1
+    check_memory("This run", (n_trials, n_steps, 4 * shape[-1]), advice="Ask for fewer steps.")
+    inputs = torch.zeros(n_trials, n_steps, getattr(module, "input_size", 1))
+    if isinstance(module, RECURRENT) or sum(p.default is p.empty for p in positional(module)) != 1:
+        return module, inputs if getattr(module, "batch_first", True) else inputs.transpose(0, 1)
+    return _Unfed(module), inputs
+
+# %% ../../nbs/laws/network.ipynb #42986ad1
 def _columns(done: Any) -> tuple[list[str], Array]:
     """The name of each coordinate of the whole state, and the index of the part that it is in."""
     names, parts = [], []
@@ -144,7 +226,7 @@ def _checked(law: NetworkLaw, rounding: float) -> NetworkLaw:
     read = as_tensor(law.inputs[successor[chosen]])
     try:
         once, again = (law.draw(before, read, generator) for _ in range(2))
-    except (RuntimeError, TypeError, ValueError, IndexError, KeyError, StopIteration) as error:
+    except _FAILURES as error:
         message = f"This model cannot be run one step at a time from any state ({error!r})."
         raise InputError(f"{message} {advice}") from error
     scatter, slack = (once - again).norm(), max(1e-3, 8 * rounding) * after.norm()
@@ -154,15 +236,18 @@ def _checked(law: NetworkLaw, rounding: float) -> NetworkLaw:
             f"besides that state, or its steps depend on the trial or the time. {advice}"
         )
     law.noisy = bool(scatter > 0)
+    if law.noisy:
+        law.quiet = law.quieted(before, read, seed=0).equal(law.quieted(before, read, seed=1))
     law.verify()
     return law
 
-# %% ../../nbs/laws/network.ipynb #42986ad1
+# %% ../../nbs/laws/network.ipynb #ee975e37
 @torch.inference_mode(False)
 def network_law(
     module: Any,
     inputs: Any,
     *,
+    n_steps: int | None = None,
     state: str | None = None,
     dt: float | None = None,
     coords: Any = None,
@@ -173,8 +258,17 @@ def network_law(
     """The options are those of `record`. Without `state`, all of the state is measured."""
     check_choice("state", state, [None, "h", "c", "hc"])
     module, request = original(module), Request(**how)
-    with borrowed(module, random_state, training):
-        done, frozen = record_pass(module, inputs, request, coords), snapshot(module)
+    _check_state(request.initial)
+    has_inputs = inputs is not None
+    if not has_inputs:
+        module, inputs = _left_alone(module, request, n_steps)
+    try:
+        with borrowed(module, random_state, training), _full_precision():
+            done, frozen = record_pass(module, inputs, request, coords), snapshot(module)
+    except InputError:
+        raise
+    except _FAILURES as error:
+        raise InputError(f"The model failed when it was run ({error!r}). {_HOW_TO_STEP}") from error
     recorded = next(iter(done.traces.values())).parts[0]
     one_step = OneStep(
         frozen, request, done, like=precision(owner(frozen), request.initial, inputs)
@@ -186,12 +280,12 @@ def network_law(
     )
     if state and "c" in state and not part.any():
         raise InputError(f"state={state!r} needs a cell state, as an LSTM has. Leave it out.")
-    recording = whole
+    recording = whole = whole if has_inputs else replace(whole, inputs=None)
     if len(shown) < len(part):
         measured = Store(whole.states.read()[:, shown])
         recording = replace(whole, states=measured, units=whole.units[shown])
     values = to_numpy(done.inputs)[whole.trial, whole.step].reshape(len(whole.trial), -1)
     name = "u" if done.inputs.is_floating_point() or done.inputs.ndim > 2 else "token"
-    fed = named_columns(name, values.astype(float))
+    fed = named_columns(name, values.astype(float)) if has_inputs else {}
     law = NetworkLaw(recording, whole, shown, fed, one_step)
     return _checked(law, torch.finfo(recorded.dtype).eps)

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ..core.errors import InputError
 from ..core.threads import torch_turn
@@ -67,14 +68,21 @@ def _model_step(call: Any, how: Request, fed: Tensor, states: Iterator[State]) -
     return [state for name in layers for state in after[name]]
 
 # %% ../../nbs/models/one_step.ipynb #50ef4bca
+class _Detaching(TorchFunctionMode):
+    """deepcopy refuses tensors that were computed with gradients, such as a stored last state."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
 def snapshot(module: Any) -> Any:
     """A frozen copy of a module or of its method, in single precision at least."""
     if not isinstance(owner(module), nn.Module):
         return module
-    kept = [value for part in owner(module).modules() for value in vars(part).values()]
-    # deepcopy refuses tensors that were computed with gradients, such as a stored loss.
-    computed = {id(v): v.detach().clone() for v in kept if isinstance(v, Tensor) and not v.is_leaf}
-    copied = copy.deepcopy(module, computed)
+    with _Detaching():
+        copied = copy.deepcopy(module)
     if any(weight.element_size() == 2 for weight in owner(copied).parameters()):
         owner(copied).float()
     owner(copied).requires_grad_(False)

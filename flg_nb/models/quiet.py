@@ -6,6 +6,7 @@
 __all__ = ['Quiet']
 
 # %% ../../nbs/models/quiet.ipynb #db08a568
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,10 @@ _MEANS: dict[str, Callable[..., Any]] = {  # each takes the arguments of the fun
     "bernoulli": lambda input, p=None, **_: input if p is None else p,
     "bernoulli_": lambda _, p=0.5, **__: p,
     "poisson": lambda input, *_, **__: input,
-    "dropout": lambda input, *_, **__: input,
+    "exponential_": lambda _, lambd=1.0, **__: 1 / lambd,
+    "log_normal_": lambda _, mean=1.0, std=2.0, **__: math.exp(mean + std**2 / 2),
+    "geometric_": lambda _, p, **__: 1 / p,
+    "_standard_gamma": lambda input, *_, **__: input,
 }
 
 
@@ -33,10 +37,10 @@ class Quiet(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if "dropout" in name:
+            return args[0] if args else kwargs["input"]
         if name not in _MEANS:
             return func(*args, **kwargs)
         mean = _MEANS[name](*args, **kwargs)
-        if name == "dropout":
-            return mean
         drawn = func(*args, **kwargs)  # it has the right shape, type and device
         return drawn.copy_(torch.as_tensor(mean)) if name.endswith("_") else 0 * drawn + mean

@@ -71,6 +71,7 @@ class Summary(NamedTuple):
     n_trials: int
     trial_length: float
     lengths: Array
+    resting_inputs: Array | float = 0.0
 
 
 @dataclass(eq=False)
@@ -126,6 +127,10 @@ class BareLaw(Law):
     def lengths(self) -> Array:
         return self.summary.lengths
 
+    @property
+    def resting_inputs(self) -> Array:  # type: ignore[override]
+        return self.summary.resting_inputs + np.zeros(len(self.input_names))
+
     def _fit_again(self) -> list[Law]:
         return [BareLaw(one, self.summary, []) for one in self.fitted_again]
 
@@ -150,7 +155,7 @@ def _summary(law: Law) -> Summary:
     n_trials, first = len(law.starts), law.recording.first_rows()
     earliest = np.argsort(np.arange(len(first)) - first, kind="stable")[: max(n_trials, _LEAST)]
     visited, starts = (cloud_of(one, law.lengths) for one in (law.visited, law.visited[earliest]))
-    return Summary(visited, starts, n_trials, law.trial_length, law.lengths)
+    return Summary(visited, starts, n_trials, law.trial_length, law.lengths, law.resting_inputs)
 
 
 def without_data(law: Any) -> BareLaw:

@@ -39,8 +39,6 @@ def _on_grid(laws: list[Any], grid: xr.DataArray) -> xr.DataArray:
 def _of_networks(data: Any, inputs: Any, along: str | None, options: Any) -> xr.DataArray:
     from flg_nb.laws.network import network_law
 
-    if inputs is None:
-        raise InputError("A network needs the inputs to run on: dynamics(module, inputs).")
     if callable(data):
         if along is not None:
             raise InputError("along= names the keys of a dictionary of networks.")
@@ -107,6 +105,7 @@ def dynamics(
     output: int | str | None = None,
     training: bool = False,
     client: Any = None,
+    n_steps: int | None = None,
 ) -> Dynamics:
     """By what mechanism do the states move? A network's law comes at once; a fit takes seconds.
 
@@ -136,6 +135,8 @@ def dynamics(
     state, layers, initial, batch_first, output, training
         As in `record`. The law always moves the whole state; `state` only chooses the part that
         `signal`, `causes` and `explain` measure, by default all.
+    n_steps
+        For a system with no inputs, `step(state)`: how long to run it from each `initial` state.
     """
     options = Options(noise=noise, groups=groups, random_state=random_state)
     settings: dict[str, Any] = {
@@ -148,6 +149,9 @@ def dynamics(
     delay = check_delay(input_delay)
     layout: Any = {"dt": dt, "coords": coords, "lengths": lengths, "mask": mask, "dims": dims}
     running = {"state": state, "layers": layers, "initial": initial, "output": output}
+    running["n_steps"] = None if n_steps is None else check_count("n_steps", n_steps, 2)
+    if n_steps is not None and inputs is not None:
+        raise InputError("n_steps is for a system with no inputs; inputs have their own length.")
     if not _is_network(data):
         _warn_of(running | {"batch_first": batch_first, "training": training}, "recorded states")
         states = trajectories(data, inputs=inputs, along=along, **layout)

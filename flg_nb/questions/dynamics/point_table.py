@@ -7,52 +7,68 @@ __all__ = ['point_table']
 
 # %% ../../../nbs/questions/dynamics/point_table.ipynb #c80c5cb3
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ...core.words import listed, number
 from ...data.arrays import subsample
+from ...laws.law import Law
+from ...laws.mechanism.attractors import Drive, follow
 from ...laws.mechanism.continua import Continuum
-from ...laws.mechanism.fixed_points import Held, Points, count_unstable, find_points
+from ...laws.mechanism.fixed_points import Points, find_points
+from ...laws.mechanism.held import NEUTRAL, Held, count_unstable
+from ...laws.mechanism.search import distances
+from .arguments import inputs_for, on_resting_inputs
 
 # %% ../../../nbs/questions/dynamics/point_table.ipynb #e4d49da5
 _NAMES = {
     "position": "the point, in the law's coordinates",
-    "kind": "attractor, saddle, repeller, slow point, or the shape of a continuous attractor",
+    "kind": "the kind of fixed point; or a slow point, slow manifold or continuous attractor",
     "fixed": "true for a fixed point, false for a slow point",
     "speed": "length of the mean step, per unit of dt",
     "n_unstable": "number of modes that grow",
     "dimension": "0 for a point, 1 for a line or a ring",
     "distance": "distance to the nearest visited state, over the radius of the cloud",
+    "far_from_data": "true if no trial came near; a fitted law is then a guess",
     "modulus": "size of the mode's eigenvalue",
     "frequency": "cycles per unit of dt",
     "time_constant": "time in which the mode shrinks by e; negative if it grows",
-    "outline": "states on a continuous attractor",
+    "outline": "states on a slow manifold or a continuous attractor",
     "verdict": "the findings in words, one a line",
     "tau": "duration of a step",
 }
 
 
-def _kind_of_point(fixed: bool, n_unstable: int, n_modes: int) -> str:
-    if not fixed:
+def _kind_of_point(points: Points, index: int) -> str:
+    eigenvalues = points.eigenvalues[index]
+    if not points.fixed[index]:
         return "slow point"
-    return "attractor" if not n_unstable else "repeller" if n_unstable == n_modes else "saddle"
+    if points.undecided[index]:
+        return "undecided point"
+    if n_unstable := count_unstable(eigenvalues):
+        return "repeller" if n_unstable == len(eigenvalues) else "saddle"
+    return "attractor" if abs(eigenvalues[0]) < 1 - NEUTRAL else "neutral point"
+
+
+def _shape(one: Continuum) -> str:
+    return {1: "ring" if one.is_ring else "line", 2: "plane"}.get(one.dimension, "continuous")
 
 
 def _kind_of_continuum(one: Continuum) -> str:
-    shape = {1: "ring" if one.is_ring else "line", 2: "plane"}.get(one.dimension, "continuous")
-    return f"{shape} attractor"
+    return f"{_shape(one)} attractor" if one.stays_put else "slow manifold"
 
 
-def _labelled(points: Points, dt: float, units: np.ndarray) -> xr.Dataset:
+def _labelled(points: Points, held: Held) -> xr.Dataset:
+    dt, units = held.law.recording.dt or 1.0, held.law.coordinates
     modulus, n_unstable = np.abs(points.eigenvalues), count_unstable(points.eigenvalues)
-    kinds = [_kind_of_point(*one, len(units)) for one in zip(points.fixed, n_unstable, strict=True)]
+    kinds = [_kind_of_point(points, index) for index in range(len(modulus))]
     dimension = np.zeros(len(kinds), int)
     outline = np.full((len(kinds), 64 if points.continua else 0, len(units)), np.nan)
     for index, one in enumerate(points.continua):
         kinds[index], dimension[index] = _kind_of_continuum(one), one.dimension
-        nodes = one.nodes.cpu().numpy()[subsample(len(one.nodes), 64, random_state=0)]
+        nodes = held.in_own_units(one.nodes)[subsample(len(one.nodes), 64, random_state=0)]
         outline[index, : len(nodes)], n_unstable[index] = nodes, 0
     with np.errstate(divide="ignore"):
         time_constant = dt / (0 - np.log(modulus))  # a neutral mode gets +inf
@@ -64,6 +80,7 @@ def _labelled(points: Points, dt: float, units: np.ndarray) -> xr.Dataset:
         "n_unstable": ("point", n_unstable),
         "dimension": ("point", dimension),
         "distance": ("point", points.distance),
+        "far_from_data": ("point", points.far),
         "modulus": (("point", "mode"), modulus),
         "frequency": (("point", "mode"), np.abs(np.angle(points.eigenvalues)) / (2 * np.pi * dt)),
         "time_constant": (("point", "mode"), time_constant),
@@ -73,7 +90,8 @@ def _labelled(points: Points, dt: float, units: np.ndarray) -> xr.Dataset:
     result = xr.Dataset(variables, {"unit": units, "mode": modes, "sample": samples, "tau": dt})
     # The last key sorts first: continua as they are, then attractors, saddles and slow points.
     place = np.where(dimension, np.arange(len(kinds)), len(kinds))
-    order = np.lexsort((points.position[:, 0], n_unstable, ~points.fixed, place))
+    guessed = points.far & (not held.law.exact)
+    order = np.lexsort((points.position[:, 0], n_unstable, guessed, ~points.fixed, place))
     result = result.isel(point=order).assign_coords(point=np.arange(len(kinds)))
     return result if points.continua else result.drop_dims("sample")
 
@@ -81,6 +99,9 @@ def _labelled(points: Points, dt: float, units: np.ndarray) -> xr.Dataset:
 def _on_one(one: xr.Dataset) -> str:
     if not one["fixed"]:  # a minimum of the speed always has a mode at 1, which says nothing
         return f"slow point, with speed {number(one['speed'], 2)}."
+    if one["kind"] in ("neutral point", "undecided point"):
+        sure = "neither grows nor decays" if one["kind"] == "neutral point" else "may grow or decay"
+        return f"{one['kind'].item()}. It has a mode that {sure}."
     change = "grows" if one["modulus"] > 1 else "decays"
     turn = f", turning at frequency {number(one['frequency'], 3)}" if one["frequency"] else ""
     time = number(abs(one["time_constant"]), 3)
@@ -98,33 +119,52 @@ def _on_many(leading: xr.Dataset) -> list[str]:
         lines.append(f"{count} {kind}{'s' * (count > 1)}, with {what} {span}.")
     return lines
 
+# %% ../../../nbs/questions/dynamics/point_table.ipynb #d9be54fd
+def _on_manifold(index: int, one: Continuum, held: Held) -> str:
+    nodes = one.nodes * held.lengths
+    shape = ", shaped like a ring," if one.is_ring and not one.stays_put else ""
+    return (
+        f"Point {index} lies on a {_kind_of_continuum(one)}{shape} of dimension {one.dimension} "
+        f"and length {number(float(distances(nodes, nodes).max()), 3)}. In {held.horizon} steps "
+        f"nine in ten of its states drift by less than {max(one.drift, 0.01):.0%} of that length."
+    )
 
-def _in_words(result: xr.Dataset, points: Points, held: Held) -> str:
-    lines, leading = [], result.isel(mode=0, point=slice(len(points.continua), None))
-    for index, one in enumerate(points.continua):
-        lines.append(
-            f"Point {index} lies on a {_kind_of_continuum(one)} of dimension {one.dimension} and "
-            f"length {number(one.length, 3)}. In {held.horizon} steps the states on it drift by "
-            f"{one.drift:.0%} of that length."
-        )
+
+def _elsewhere(held: Held) -> list[str]:
+    following = follow(Drive([held]), held.some(32), most_steps=1000, thorough=False)
+    places = {"cycle": "on a cycle", "torus": "on a torus", "chaos": "in chaos"}
+    ends = [f"keep moving {places[one.kind]}" for one in following.orbits]
+    ends += ["grow without bound"] * bool(following.escaped)
+    share = sum(one.basin for one in following.orbits) + following.escaped
+    subject = "The trials" if share > 0.99 else f"About {share:.0%} of the states"
+    line = f"{subject} do not end at a fixed point: they {' or '.join(dict.fromkeys(ends))}."
+    return [f"{line} See attractors()."] if ends else []
+
+
+def _in_words(result: xr.Dataset, points: Points, held: Held) -> list[str]:
+    lines = [_on_manifold(index, one, held) for index, one in enumerate(points.continua)]
+    leading = result.isel(mode=0, point=slice(len(points.continua), None))
     if leading.sizes["point"] > 6:
         lines += _on_many(leading)
     else:
         for index in leading["point"].values:
             lines.append(f"Point {index}: {_on_one(leading.sel(point=index))}")
-    lines = lines or [
-        f"No fixed or slow point {'was found' if held.law.exact else 'can be trusted'}."
-    ]
+    if not lines:
+        lines = [f"No fixed or slow point {'was found' if held.law.exact else 'can be trusted'}."]
+    if not held.law.exact and len(far := leading["point"].values[leading["far_from_data"].values]):
+        lines.append(f"Far from the data, where a fitted law is a guess: point {listed(far)}.")
     if points.left_out:
         reasons = [f"{count} {reason}" for reason, count in points.left_out.items()]
         lines.append(f"Left out: {listed(reasons)}.")
-    return "\n".join(lines + held.law.notes)
+    return _elsewhere(held) + lines
 
 
-def point_table(held: Held) -> xr.Dataset:
+def point_table(law: Law, inputs: Any) -> xr.Dataset:
+    held = Held.of(law, inputs_for(law, inputs))
     points = find_points(held)
-    result = _labelled(points, held.law.recording.dt or 1.0, held.law.coordinates)
-    result["verdict"] = _in_words(result, points, held)
+    result = _labelled(points, held)
+    notes = on_resting_inputs(law, inputs) + law.notes
+    result["verdict"] = "\n".join(_in_words(result, points, held) + notes)
     for name in _NAMES.keys() & result.variables:
         result[name].attrs["long_name"] = _NAMES[name]
     return result

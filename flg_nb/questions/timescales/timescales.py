@@ -106,6 +106,7 @@ def _bracketed(value: float, low: float, high: float) -> str:
 
 
 _ERRORS = 2.2  # of a 95% interval. Whether there is a timescale does not depend on `confidence`
+_LIKELY = 4  # times the estimate, in place of an upper limit that a weak signal leaves open
 _TO_SHARE_NOTHING = 200  # timescales; in fewer, even a strong shared signal can look like chance
 _FOUND = "The timescale is {interval}: by then memory has fallen to 1/e."
 _UNDER_TWO_STEPS = " That is under two steps, so shorter bins would measure it better."
@@ -129,9 +130,10 @@ def _timescale(
     if memory is None:
         testable = least < 1 or len(of.rows) > _TO_SHARE_NOTHING * least
         return (np.full(3, np.nan), _NOTHING_SHARED) if testable else only_a_limit
-    if of.n_trend and stretched(memory.limits(_ERRORS)[1], len(of.rows), of.n_trend) == np.inf:
-        return only_a_limit
     steps, (low, high) = memory.timescale(), memory.limits(t)
+    likely = min(memory.limits(_ERRORS)[1], _LIKELY * min(steps, lagged.counts.shape[1]))
+    if stretched(likely, len(of.rows), of.n_trend) == np.inf:
+        return only_a_limit
     high = stretched(high, len(of.rows), of.n_trend)
     if steps == np.inf:
         return np.array([np.nan, low, high]), _OUTLASTS
