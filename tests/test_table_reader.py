@@ -360,7 +360,7 @@ def long_table():
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_regular_body_is_not_read_row_by_row(path, long_table, monkeypatch, ending):
     lines, values = long_table
-    monkeypatch.delattr("flg_nb.io.delimited._read_tidied")
+    monkeypatch.delattr("flg_nb.io.table_files._read_tidied")
     path.write_bytes(ending.join(["A title", *lines, "", ""]).encode())
     np.testing.assert_array_equal(read(path).states.read(), values)
 
@@ -415,7 +415,7 @@ def test_unicode_without_a_mark_keeps_its_names(path, encoding):
 
 
 def test_one_long_line_is_refused_before_its_columns_are_sorted(path, monkeypatch):
-    monkeypatch.setattr("flg_nb.io.delimited._LONG_LINE", 50)
+    monkeypatch.setattr("flg_nb.io.table_files._LONG_LINE", 50)
     values = np.random.default_rng(0).normal(size=(60, 2))
     path.write_text(",".join(map(str, values[:, 0])) + "\n")
     with pytest.raises(flg.InputError, match="one line of 60 cells"):
@@ -423,3 +423,33 @@ def test_one_long_line_is_refused_before_its_columns_are_sorted(path, monkeypatc
     assert np.array_equal(np.ravel(flg.load(path, dims="unit,time")), values[:, 0])
     path.write_bytes("\r".join(f"{a},{b}" for a, b in values).encode())
     assert np.array_equal(np.asarray(flg.load(path))[0], values)
+
+
+@pytest.mark.parametrize("ending", ["\r\r\n", "\r"])
+@pytest.mark.parametrize("title", [[], ["A title"], ["A title", "", "# a note"]])
+def test_no_row_is_lost_to_unusual_line_ends(path, ending, title):
+    values = np.random.default_rng(0).normal(size=(30, 3))
+    values[0] = [1, 2, 3]  # it would pass for a header of numbers, were there none above it
+    lines = [*title, "a,b,c", *(",".join(f"{v:.17g}" for v in row) for row in values), ""]
+    path.write_bytes(ending.join(lines).encode())
+    recording = read(path)
+    np.testing.assert_array_equal(recording.states.read(), values)
+    assert list(recording.units) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("note", ["", "# the end\n"])
+def test_a_grouped_number_far_down_leaves_the_others_exact(path, monkeypatch, note):
+    monkeypatch.setattr("flg_nb.io.table_files._CHUNK_CELLS", 1)
+    values = np.random.default_rng(0).normal(size=(3000, 2)) * [1e-7, 1]
+    text = pd.DataFrame(values, columns=["a", "b"]).to_csv(sep=";", decimal=",", index=False)
+    path.write_text(text + "1.234,5;2\n" + note)
+    np.testing.assert_array_equal(read(path).states.read(), [*values, [1234.5, 2]])
+
+
+def test_a_row_with_a_cell_too_many_is_refused_at_the_start_of_a_chunk(path, monkeypatch):
+    monkeypatch.setattr("flg_nb.io.table_files._CHUNK_CELLS", 1)
+    lines = [f"{a},{b}" for a, b in np.random.default_rng(0).normal(size=(3100, 2))]
+    lines[3000] += ",0.5"
+    path.write_text("\n".join(["a,b", *lines]))
+    with pytest.raises(flg.InputError, match="Line 3002 has 3 cells"):
+        read(path)

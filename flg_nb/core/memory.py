@@ -52,6 +52,9 @@ def _free_memory() -> int:
     return max(0, min(room))
 
 # %% ../../nbs/core/memory.ipynb #fd7bb594
+_OPERATIONS_A_SECOND = 2e10  # a rough figure for one processor, to tell hours from weeks
+
+
 def check_memory(
     what: str,
     shape: Sequence[int],
@@ -69,7 +72,7 @@ def check_memory(
 
 def check_time(what: str, operations: float, advice: str) -> None:
     """Require that this many arithmetic operations end within the limit."""
-    hours, most = operations / 2e10 / 3600, os.environ.get("FLG_MAX_HOURS", "12")
+    hours, most = operations / _OPERATIONS_A_SECOND / 3600, os.environ.get("FLG_MAX_HOURS", "12")
     if not re.fullmatch(r"\d+\.?\d*|inf", most):
         raise InputError(f"FLG_MAX_HOURS must be a number of hours, not {most!r}.")
     if hours > float(most):

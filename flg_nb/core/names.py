@@ -112,19 +112,8 @@ class LoadOptions:
 
     def check(self, what: str, own: list[str]) -> None:
         """Refuse any option but those of every format and the `own` ones of `what`."""
-        valid = [
-            "variable",
-            "dt",
-            "units",
-            "exclude",
-            "bin_width",
-            "missing",
-            "inputs",
-            "angles",
-            "categories",
-            "align",
-            *own,
-        ]
+        valid = ["variable", "dt", "units", "exclude", "bin_width", "missing"]
+        valid += ["inputs", "angles", "categories", "align", *own]
         for name, value in vars(self).items():
             if value is not None and name not in [*valid, "allow_pickle"]:
                 raise InputError(f"{name} does not apply to {what}. These do: {', '.join(valid)}.")

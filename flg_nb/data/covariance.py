@@ -16,6 +16,9 @@ from ..core.types import Array
 from .arrays import Store, block_slices
 
 # %% ../../nbs/data/covariance.ipynb #34e9adb5
+_ROUNDING = 1e-12  # of the largest variance: where float32 leaves a copied unit
+
+
 def mean_and_covariance(blocks: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
     """From blocks of rows and their weights, which sum to 1 over all the blocks."""
     origin: Any = None
@@ -43,5 +46,5 @@ def moments_of_states(states: Store, rows: Array | None = None) -> tuple[Array, 
 def live_axes(covariance: Array) -> tuple[Array, Array]:
     """The eigenvalues that are more than rounding, from the least, and their eigenvectors."""
     values, vectors = np.linalg.eigh(covariance)
-    live = values > 1e-12 * values[-1]
+    live = values > _ROUNDING * values[-1]
     return values[live], vectors[:, live]

@@ -13,6 +13,10 @@ from .pairs import match_rows
 from .recording import Recording
 
 # %% ../../nbs/data/filtering.ipynb #78f2b8f1
+_ROUNDING = 1e-8  # a smaller variance of standardised units is rounding
+_WEAK_MEMORY = 0.3  # a filter makes even the weakest components this alike from step to step
+_ECHO = 0.25  # the autocorrelation that shows a surprise to be spread over several steps
+_SKEW = 0.5  # filtered events rise at once and decay slowly, so their surprises are skewed
 _MOST_STATES, _MOST_LAGS = 20_000, 50
 
 
@@ -38,12 +42,12 @@ def looks_filtered(recording: Recording) -> bool:
     states = states[:, np.ptp(states, axis=0) > 0]
     states = (states - states.mean(axis=0)) / states.std(axis=0)
     variances, axes = np.linalg.eigh(states.T @ states / len(states))
-    live = variances > 1e-8  # below this lies rounding
+    live = variances > _ROUNDING
     if live.sum() < 4:
         return False
     components = states @ (axes[:, live] / np.sqrt(variances[live]))
     weak = slice(0, min(64, live.sum() // 2))
-    if np.mean(components[source, weak] * components[successor, weak]) < 0.3:
+    if np.mean(components[source, weak] * components[successor, weak]) < _WEAK_MEMORY:
         return False
     design = np.column_stack([components[source], np.ones(len(source))])
     surprise = states[successor] - design @ np.linalg.lstsq(design, states[successor])[0]
@@ -51,8 +55,8 @@ def looks_filtered(recording: Recording) -> bool:
         return False
     memory = _autocorrelation(surprise @ axes[:, live][:, weak], position[source])
     skewness = np.mean(surprise**3, axis=0) / surprise.std(axis=0).clip(1e-12) ** 3
-    spread_out = (memory[:1] > 0.25).any() or (memory[1:] < -0.25).any()
-    return bool(spread_out or np.median(skewness) > 0.5)
+    spread_out = (memory[:1] > _ECHO).any() or (memory[1:] < -_ECHO).any()
+    return bool(spread_out or np.median(skewness) > _SKEW)
 
 
 def is_posterior_mean(recording: Recording) -> bool:

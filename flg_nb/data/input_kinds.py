@@ -89,6 +89,9 @@ def as_kind(name: str, values: Array, kind: str, unit: str = "") -> Array:
     return np.array([f"{level:.15g}" if np.isfinite(level) else "" for level in levels])[index]
 
 # %% ../../nbs/data/input_kinds.ipynb #97836462
+_MOST_CODES = 20  # more different whole numbers are likelier a count than codes
+
+
 def doubt_codes(inputs: Inputs) -> None:
     """Before a fit: warn of numbers that may be codes, and refuse more codes than fit in memory."""
     inputs.check_room()
@@ -96,7 +99,7 @@ def doubt_codes(inputs: Inputs) -> None:
         values = inputs.columns[first]
         if others or values.dtype.kind == "U" or first in inputs.angles or values.min() < 0:
             continue
-        if not (values % 1).any() and 2 < (count := len(np.unique(values))) <= 20:
+        if not (values % 1).any() and 2 < (count := len(np.unique(values))) <= _MOST_CODES:
             message = (
                 f"The input {name!r} has {count} different whole numbers, and is read as a number. "
                 "If these are codes, pass them as text, or name the input in categories=."

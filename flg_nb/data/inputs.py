@@ -21,12 +21,11 @@ from ..core.errors import DataWarning, InputError, warn
 from ..core.names import as_names
 from ..core.types import Array
 from ..core.words import listed
-from .arrays import as_numbers, as_trials, is_list
-from .clocks import Source, read_source
+from .arrays import as_numbers, as_trials, is_list, kind_of
+from .clocks import Source, align, is_in_step, on_clock, read_source
 from .columns import role_of
 from .input_kinds import Kinds, as_kind, radians_in
 from .labels import in_order, label_array
-from .objects import kind_of
 from flg_nb.data.recording import (
     STRETCH,
     Inputs,
@@ -36,8 +35,7 @@ from flg_nb.data.recording import (
     grid_of,
     recordings,
 )
-from .stamped import align, is_in_step, on_clock
-from .timing import keep_rows
+from .timing import leave_out
 
 # %% ../../nbs/data/inputs.ipynb #167183bd
 def input_rows(
@@ -232,9 +230,7 @@ def with_inputs(
     one = replace(one, inputs=inputs, inputs_given=bool(columns))
     if not lost.any():
         return one
-    unobserved = np.union1d(one.unobserved, one.position[lost])
-    one = replace(keep_rows(one, ~lost), unobserved=unobserved)
-    return one.noting("missing_inputs", unobserved_steps=int(lost.sum()))
+    return leave_out(one, lost).noting("missing_inputs", unobserved_steps=int(lost.sum()))
 
 # %% ../../nbs/data/inputs.ipynb #c1c863bc
 def _are_names(inputs: Any) -> bool:
@@ -292,9 +288,8 @@ def _without_uncovered(one: Recording, columns: _Kinded, stamped: list[str]) -> 
         )
     message = f"{lost.sum()} of {len(lost)} steps have no sample of the inputs, and are left out."
     warn("uncovered", message, DataWarning, lost.mean())
-    one = replace(keep_rows(one, ~lost), unobserved=np.union1d(one.unobserved, one.position[lost]))
     kept = {name: (values[~lost], kind) for name, (values, kind) in columns.items()}
-    return one.noting("missing_inputs", unobserved_steps=int(lost.sum())), kept
+    return leave_out(one, lost).noting("missing_inputs", unobserved_steps=int(lost.sum())), kept
 
 # %% ../../nbs/data/inputs.ipynb #47d1bf20
 def _attached(
@@ -358,10 +353,7 @@ def delayed(one: Recording, delay: int) -> Recording:
     if not found.any():
         raise InputError(f"input_delay={delay} is as long as every trial.")
     one = replace(one, inputs=one.inputs.keep(rows[:, 0]), branches={})
-    one = replace(
-        keep_rows(one, found), unobserved=np.union1d(one.unobserved, one.position[~found])
-    )
-    return one.noting("input_delay", steps=delay)
+    return leave_out(one, ~found).noting("input_delay", steps=delay)
 
 
 def delay_of(one: Recording) -> int:

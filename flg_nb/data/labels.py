@@ -109,6 +109,10 @@ def per_state(name: str, spec: Any, trial: Array, step: Array, shape: Shape) -> 
     return joined[starts[trial] + step]
 
 # %% ../../nbs/data/labels.ipynb #e6cd40b9
+_GAP = 0.5  # of a step: a longer delay is nearer to a missed step than to none
+_JITTER = 0.05  # of a step: more than this is worth a warning, as all steps count as equally long
+
+
 def read_clock(stamps: Array, trial: Array, step: Array) -> tuple[float | None, Array]:
     """The median time step, if the stamps give one, and whether a gap precedes each state."""
     gap = np.zeros(len(stamps), dtype=bool)
@@ -128,9 +132,9 @@ def read_clock(stamps: Array, trial: Array, step: Array) -> tuple[float | None, 
     steps = np.diff(step)[within]
     dt = float(f"{np.quantile(elapsed / steps, 0.5, method='lower'):.12g}")  # 0.1, not 0.0999…
     excess = elapsed / dt - steps  # in steps
-    gap[within[excess > 0.5] + 1] = True
-    jitter = np.sqrt(np.mean(excess[excess <= 0.5] ** 2))
-    if jitter > 0.05:
+    gap[within[excess > _GAP] + 1] = True
+    jitter = np.sqrt(np.mean(excess[excess <= _GAP] ** 2))
+    if jitter > _JITTER:
         message = (
             f"Time steps vary by {jitter:.0%} around their median, {dt:g}, and all count as that "
             "long. Resample to an even grid if this matters."

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.types import Array
 from .arrays import Store, block_slices
-from .recording import STRETCH, Recording
+from .recording import STRETCH, Recording, from_model
 
 # %% ../../nbs/data/overlap.ipynb #9a0caae4
 def state_hashes(states: Store) -> Array:
@@ -116,8 +116,7 @@ def instants(recording: Recording) -> Array | None:
     """The instant of each state, or None if no trials overlap."""
     if recording.instant is not None:
         return recording.instant
-    simulated = any(entry["step"] == "record" for entry in recording.history)
-    if simulated or recording.explicit or len(recording.trial_names) == 1:
+    if from_model(recording) or recording.explicit or len(recording.trial_names) == 1:
         return None
     if any(entry["step"] == "load" and entry.get("intervals") for entry in recording.history):
         return _by_the_clock(recording)

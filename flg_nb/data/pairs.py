@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['match_rows', 'runs_of', 'pair_rows', 'count_left_out', 'source_weights', 'metric_root', 'PairSet', 'label_groups',
-           'pair_set']
+           'pair_set', 'in_span']
 
 # %% ../../nbs/data/pairs.ipynb #d4c5372b
 from collections.abc import Iterator
@@ -17,8 +17,9 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import DataWarning, InputError, warn
+from ..core.threads import in_threads
 from ..core.types import Array
-from .arrays import as_numbers, block_slices
+from .arrays import Store, as_numbers, block_slices
 from .labels import factorize, in_order
 from .normalize import Normalization, fit_normalization
 from .recording import STRETCH, Recording, grid_of, recordings
@@ -226,3 +227,29 @@ def pair_set(
     recording = recordings(systems)[0]
     rows = pair_rows(recording, lag)
     return PairSet(recording, *rows, int(lag), fit_normalization(recording, normalize))
+
+# %% ../../nbs/data/pairs.ipynb #05871cb7
+def _inner_products(states: Array) -> Array:
+    parts = np.array_split(states, 2, axis=1)
+    with in_threads(lambda part: part @ part.T, parts, len(parts), "inner products") as done:
+        return sum(done, np.zeros(1))
+
+
+def in_span(pairs: PairSet) -> PairSet:
+    """The same pairs in fewer coordinates, if there are twice as many units as states."""
+    from scipy.linalg.lapack import dpstrf
+
+    rows, place = np.unique([pairs.source, pairs.successor], return_inverse=True)
+    if pairs.root is not None or pairs.n_units < max(2 * len(rows), 256):
+        return pairs
+    products = _inner_products(pairs.normalization(pairs.recording.states.read(rows)))
+    (source, successor), sizes = place.reshape(2, -1), products.diagonal().copy()
+    steps = sizes[source] + sizes[successor] - 2 * products[source, successor]
+    if not np.median(steps) > 1e-4 * sizes.max():
+        return pairs
+    factor, order, rank, _ = dpstrf(products.T, overwrite_a=True)
+    states = np.zeros((pairs.recording.states.n_rows, rank))
+    states[rows[order - 1]] = np.triu(factor[:rank]).T
+    recording = replace(pairs.recording, states=Store(states), units=np.arange(rank), branches={})
+    unchanged = Normalization(np.zeros(rank), np.ones(rank))
+    return replace(pairs, recording=recording, normalization=unchanged)

@@ -29,6 +29,9 @@ from .timing import Span
 from .trajectories import trajectories
 
 # %% ../../nbs/data/prepare.ipynb #ba509b19
+_NARROWEST = 0.2  # in steps; a narrower Gaussian gives its neighbours no weight to speak of
+
+
 def _all_states(recording: Recording) -> Array:
     shape = (recording.states.n_rows, recording.states.n_units)
     check_memory("Preparing these states", shape, advice="Crop or bin them, or choose units.")
@@ -39,7 +42,7 @@ def _smooth(recording: Recording, width: float) -> Recording:
     from scipy.ndimage import gaussian_filter1d
 
     sigma = check_positive("smooth", width) / (recording.dt or 1)
-    if not 0.2 <= sigma <= recording.n_steps:
+    if not _NARROWEST <= sigma <= recording.n_steps:
         raise InputError(
             f"smooth={width:g} is {sigma:g} steps of dt={recording.dt or 1:g}, in trials of up to "
             f"{recording.n_steps} steps. Give it in the same unit as dt."
@@ -76,11 +79,13 @@ def _subtract_mean(recording: Recording, by: Any) -> Recording:
     if alone.any():
         message = f"{alone.sum()} steps have no other trial of their condition, and are left out."
         warn("alone", message, DataWarning, alone.sum())
-        unobserved = np.union1d(recording.unobserved, recording.position[alone])
-        result = replace(timing.keep_rows(result, ~alone), unobserved=unobserved)
+        result = timing.leave_out(result, alone)
     return result.noting("subtract_mean", by=names, left_out=int(alone.sum()))
 
 # %% ../../nbs/data/prepare.ipynb #e858cb38
+_MISLEADING = 0.25  # if so much less motion is kept than variance, the variance misleads
+
+
 def _mapped(recording: Recording, change: Callable[[Array], Array], units: Array) -> Recording:
     states = recording.states
     check_memory("The prepared states", (states.n_rows, len(units)), advice="Keep fewer units.")
@@ -127,7 +132,7 @@ def _reduce(recording: Recording, count: int) -> Recording:
     moved = [_mean_square_step(one) for one in (reduced, recording)]
     motion = round(moved[0] / moved[1], 6) if moved[1] else 1.0
     reduced = reduced.noting("components", count=int(count), variance_kept=kept, motion_kept=motion)
-    if motion < kept - 0.25:  # the variance kept would mislead
+    if motion < kept - _MISLEADING:
         warn("components", motion_lost(reduced.history[-1])[0], DataWarning)
     return reduced
 

@@ -20,12 +20,20 @@ from ..core.memory import check_memory
 from ..core.names import as_span, option
 from ..core.types import Array
 from ..core.words import listed
-from .arrays import Store, as_numbers, is_list, is_tensor
+from flg_nb.data.arrays import (
+    Store,
+    as_numbers,
+    event_times,
+    in_unit,
+    is_list,
+    is_tensor,
+    kind_of,
+    support_of,
+)
 from .convert import make_recording
 from .input_kinds import Kinds
 from .inputs import attach
 from .labels import ByRow, Coords, label_array
-from .objects import event_times, in_unit, kind_of, support_of
 from .recording import Recording, Trajectories, from_recordings
 
 # %% ../../nbs/data/spikes.ipynb #f418dc1a
@@ -183,6 +191,9 @@ def gaps_around(seen: Array) -> Array:
     return np.column_stack([ends, np.append(seen[:, 0], np.inf)])
 
 # %% ../../nbs/data/spikes.ipynb #a15d104c
+_OTHER_UNIT = 200  # times that differ by this factor may be milliseconds beside seconds
+_FEW_TRIALS = 5  # fewer may all lie at the start of a long session
+_FEW_SPIKES = 10  # fewer do not tell their rate
 _MANY_SPIKES = 50  # so many more than none that a pause in a population's firing is no likely cause
 
 
@@ -202,7 +213,7 @@ def _by_window(spikes: Spikes, n_windows: int, width: float) -> Iterator[tuple[A
 def _unrecorded(times: Array, left: Array, width: float) -> Array:
     """Which of the bins that start at `left` lie in a long silence before or after all spikes."""
     beyond = np.zeros(len(left), bool)
-    if len(times) >= 10:  # fewer do not tell their rate
+    if len(times) >= _FEW_SPIKES:
         for side in (left + width <= times[0], left > times[-1]):
             due = (side.sum() - 1) * width * len(times)
             beyond |= side & (due > _MANY_SPIKES * (times[-1] - times[0]))
@@ -211,7 +222,7 @@ def _unrecorded(times: Array, left: Array, width: float) -> Array:
 
 def _check_clocks(times: Array, stops: Array) -> None:
     usual = [np.median(abs(values)) for values in (times, stops)]
-    if len(stops) >= 5 and max(usual) > 200 * min(usual):
+    if len(stops) >= _FEW_TRIALS and max(usual) > _OTHER_UNIT * min(usual):
         raise InputError(
             f"The spikes run from {times.min():g} to {times.max():g}, but the trials end from "
             f"{stops.min():g} to {stops.max():g}. Give both on one clock and in one unit; if they "

@@ -8,7 +8,6 @@ __all__ = ['open_npy', 'npy_files', 'open_npz', 'open_torch', 'open_safetensors'
 # %% ../../nbs/io/array_files.ipynb #34bf272e
 import math
 import pickle
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,8 +22,7 @@ from ..core.errors import InputError
 from ..core.memory import check_memory
 from ..core.names import LoadOptions
 from ..data.arrays import to_numpy
-from .contents import Contents, Entry, flatten, unreadable
-from .files import reading, refuse_pickle
+from .contents import Contents, Entry, flatten, quietly, reading, refuse_pickle, unreadable
 
 # %% ../../nbs/io/array_files.ipynb #2181b653
 _RESAVE = "numpy.savez(file, *trials), one array of numbers for each trial"
@@ -104,7 +102,7 @@ def open_torch(path: Path, options: LoadOptions) -> Contents:
                     "save its states with torch.save."
                 )
     try:
-        with warnings.catch_warnings(action="ignore"):  # about the pickle protocol
+        with quietly:  # about the pickle protocol
             saved = torch.load(path, map_location="cpu", weights_only=not options.allow_pickle)
     except pickle.UnpicklingError as error:
         if options.allow_pickle:

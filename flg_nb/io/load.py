@@ -24,8 +24,7 @@ from ..data.prepare import prepare
 from ..data.recording import Recording, Trajectories, map_recordings
 from ..data.tables import from_table
 from ..data.timing import align_to
-from .contents import Contents, locate, select
-from .files import reading
+from .contents import Contents, locate, reading, select
 from .formats import Format, as_path, identify, opened
 from .nwb import Session, from_nwb
 from .spike_files import SpikeFile, from_spike_file, spikes_in_table, spikes_in_variables
@@ -130,35 +129,7 @@ def load(
     categories
         The inputs whose numbers are only codes.
     """
-    options = LoadOptions(
-        variable=variable,
-        dims=dims,
-        dt=dt,
-        trial=trial,
-        time=time,
-        labels=labels,
-        units=units,
-        exclude=exclude,
-        unit_column=unit_column,
-        lengths=lengths,
-        mask=mask,
-        intervals=intervals,
-        bin_width=bin_width,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        encoding=encoding,
-        missing=missing,
-        allow_pickle=allow_pickle,
-        inputs=inputs,
-        spike_times=spike_times,
-        align=align,
-        window=window,
-        where=where,
-        sheet=sheet,
-        angles=angles,
-        categories=categories,
-    )
+    options = LoadOptions(**{name: value for name, value in locals().items() if name != "path"})
     check_choice("missing", missing, ["raise", "drop"])
     if isinstance(path, pd.DataFrame):
         source = {"format": "DataFrame"}
@@ -172,7 +143,7 @@ def load(
     states = map_recordings(states, lambda one: one.noting("load", **details))
     if angles is not None or categories is not None:
         states = attach(states, None, kinds=Kinds(angles, categories))
-    if "bin_width" not in choices:
+    if bin_width is not None and "bin_width" not in choices:  # spikes are in bins already
         states = prepare(states, bin_width=bin_width)
     return map_recordings(states, lambda one: _aligned(one, options))
 
@@ -198,7 +169,7 @@ def _aligned(one: Recording, options: LoadOptions) -> Recording:
 def _read(path: Path, kind: Format, options: LoadOptions) -> _Read:
     with opened(path, kind, options) as held:
         if isinstance(held, pd.DataFrame):
-            states, choices = _read_table(held, kind.own_options, options)
+            states, choices = _read_table(held, kind.options, options)
             return states, held.attrs.get("choices", {}) | choices
         if isinstance(held, Session):
             options.check("an NWB file", ["intervals", "dims", "window", "where"])
@@ -238,8 +209,8 @@ def _read_variable(contents: Contents, file: str, kind: Format, options: LoadOpt
     if len(paths) == 1 and entry.dtype.names:  # an array of records is a table
         with reading(file):
             frame = entry.table(paths[0])
-        states, own = _read_table(frame, kind.own_options, replace(options, variable=None))
+        states, own = _read_table(frame, kind.options, replace(options, variable=None))
         return states, choices | own
-    options.check("a file of arrays", [*_ARRAYS, *kind.own_options])
+    options.check("a file of arrays", [*_ARRAYS, *kind.options])
     with reading(file) if entry.streams else nullcontext():  # damage shows only as it is streamed
         return from_variables(contents, paths, options), choices | dict(entry.notes)

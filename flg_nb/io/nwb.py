@@ -6,7 +6,6 @@
 __all__ = ['Session', 'open_nwb', 'from_nwb']
 
 # %% ../../nbs/io/nwb.ipynb #9474f8fb
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -37,8 +36,8 @@ from flg_nb.data.spikes import (
     overlapping,
     windows_for,
 )
-from .files import reading
-from .metadata import describe_units, units_where
+from .contents import quietly, reading
+from .spike_files import describe_units, units_where
 
 # %% ../../nbs/io/nwb.ipynb #342b5142
 @dataclass(frozen=True)
@@ -73,10 +72,10 @@ class Session:
 def open_nwb(path: Path, options: LoadOptions) -> Iterator[Session]:
     """An NWB file, open for reading."""
     pynwb = require("pynwb", "nwb")
-    with warnings.catch_warnings(action="ignore"):  # about metadata
+    with quietly:  # about metadata
         io = pynwb.NWBHDF5IO(path, "r")
     with io:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly:
             file = io.read()
         sources = {}
         for one in file.objects.values():
@@ -364,10 +363,8 @@ def from_nwb(session: Session, options: LoadOptions) -> tuple[Trajectories, dict
         else:
             series = session.sources[variable]
             one = _from_series(series, session.invalid, windows, coords, options)
-        named, kinds = (
-            _named_inputs(session, one, inputs),
-            Kinds(options.angles, options.categories),
-        )
+        named = _named_inputs(session, one, inputs)
+        kinds = Kinds(options.angles, options.categories)
         in_seconds = from_recordings([replace(one, time_unit=1.0)])
         states = attach(in_seconds, named, missing=options.missing, kinds=kinds)
     return from_arrays(states, dt=options.dt), choices

@@ -54,6 +54,10 @@ def _choices(values: Any, probabilities: Any, shape: tuple[int, ...]) -> _Choice
     return _Choices(values[chance > 0], chance[chance > 0] / chance.sum())
 
 # %% ../../nbs/models/branch.ipynb #99816cc4
+_HALF_PRECISION = 1e-2  # choices may be rounded so far
+_FEW_TRIALS = 32  # a miscount shows within these
+
+
 def _laws(next_inputs: Any, probabilities: Any, inputs: Array) -> dict[int, _Choices | Sampler]:
     """The law of the input at each step where it is random."""
     steps = range(inputs.shape[1])
@@ -75,11 +79,11 @@ def _laws(next_inputs: Any, probabilities: Any, inputs: Array) -> dict[int, _Cho
 
 def _check_support(laws: Mapping[int, Any], inputs: Array, valid: Array) -> None:
     """A recorded input that the law rules out usually means a step miscounted by one."""
-    slack = 1e-2 if inputs.dtype.kind == "f" else 0  # choices may be rounded to half precision
+    slack = _HALF_PRECISION if inputs.dtype.kind == "f" else 0
     for step, law in laws.items():
         if step == 0 or callable(law):  # no branch reads input 0
             continue
-        for one in inputs[valid[:, step], step][:32]:  # a miscount shows within a few trials
+        for one in inputs[valid[:, step], step][:_FEW_TRIALS]:
             close = np.isclose(law.values, one, rtol=slack, atol=1e-6).reshape(len(law.values), -1)
             if not close.all(axis=1).any():
                 message = (

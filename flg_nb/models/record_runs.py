@@ -24,15 +24,19 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import as_numbers, to_numpy
 from ..data.convert import valid_steps
-from flg_nb.models.record_axes import (
+from flg_nb.models.record_hooks import (
     TIME_FIRST,
     TRIAL_FIRST,
+    Trace,
+    agree,
     check_assumed,
+    choose_layers,
     known_axes,
+    listen,
     own_axes,
     stated_axes,
+    unpack,
 )
-from .record_hooks import Trace, agree, choose_layers, listen, unpack
 from flg_nb.models.record_steps import (
     ONLY,
     Place,
@@ -388,10 +392,8 @@ def _mask(module: Any, inputs: Any, mask: Any, batch_first: bool) -> Any:
 def run(module: Any, inputs: Any, how: Request) -> SteppedPass | ReplayedPass:
     """Feed `inputs` to `module`, which is an `original`."""
     batch_first = is_batch_first(module, how.batch_first)
-    mask, like = (
-        _mask(module, inputs, how.mask, batch_first),
-        precision(owner(module), how.initial, inputs),
-    )
+    mask = _mask(module, inputs, how.mask, batch_first)
+    like = precision(owner(module), how.initial, inputs)
     if not takes_steps(module, inputs, how.layers, how.initial):
         replay = ReplayedPass(module, inputs, replace(how, batch_first=batch_first), like)
         _mark_padding(replay, how.lengths, mask)

@@ -13,8 +13,7 @@ from typing import Any
 import xarray as xr
 
 from ..core.checks import entry_point
-from ..data.pairs import PairSet
-from ..data.span import in_span
+from ..data.pairs import PairSet, in_span
 from ..laws.asking import Signal, noise_found, signals_of
 from .estimators import candidates, first_for, kind_of, resolved
 from .latent import Latent

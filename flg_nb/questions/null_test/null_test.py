@@ -23,8 +23,7 @@ from ...core.sending import scatter
 from ...core.threads import in_threads, one_blas_thread
 from ...core.types import Array
 from ...data.overlap import instants
-from ...data.pairs import PairSet
-from ...data.span import in_span
+from ...data.pairs import PairSet, in_span
 from .surrogates import NULLS, Null
 from ...stats.cells import Cells
 from ...stats.folds import Folds, make_folds
