@@ -347,7 +347,7 @@ def from_cells(
 
 # %% ../../nbs/io/table_files.ipynb #54abdef1
 def _has_numbers(book: pd.ExcelFile, sheet: str) -> bool:
-    top = book.parse(sheet, header=None, nrows=100, dtype=object, na_filter=False)
+    top = pd.read_excel(book, sheet, header=None, nrows=100, dtype=object, na_filter=False)
     return any(is_number(str(cell)) for cell in top.to_numpy().flat)
 
 
@@ -365,7 +365,7 @@ def open_excel(path: Path, options: LoadOptions) -> pd.DataFrame:
         sheet = (
             filled[0] if options.sheet is None else find_name("sheet", str(options.sheet), names)
         )
-        cells = book.parse(sheet, header=None, dtype=object, na_filter=False).to_numpy()
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False).to_numpy()
     if options.sheet is None and len(filled) > 1:
         message = f"Read the sheet {sheet!r}, and not {', '.join(filled[1:])}. Choose with "
         warn("sheets", f"{message}{option('sheet', filled[1])}.", DataWarning)
