@@ -1,8 +1,10 @@
 """The command line: what it prints and writes, and how it fails."""
 
+import html
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -63,10 +65,22 @@ def test_analyze_prints_and_writes_the_audit(flg_says):
         expected = flg.audit(np.load("slow.npy"), dt=0.5)
     saved = xr.load_dataset("deep/out/result.nc")
     xr.testing.assert_allclose(saved.transport, expected.transport)
-    assert out.index("Numbers to trust") < out.index("Verdict") < out.index("the paper's")
+    asked = ["How fast", "What moves them?", "Is it more", "Numbers to trust", "How do the estim"]
+    assert sorted(asked, key=out.index) == asked and "In full" not in out
+    in_full = flg.reporting.to_text(saved)
     for name in ("epsilon", "transport", "spread", "coherent", "circulation", "omega_max"):
-        assert f"{expected[name].sel(estimator='dense').item():.7g}" in out
+        assert f"{expected[name].sel(estimator='dense').item():.7g}" in in_full
     assert f"[{saved.pair_transport_low[0].item():.4g}, " in out
+
+
+def test_the_terminal_and_the_page_give_the_same_answers(flg_says):
+    out = flg_says(f"compare slow.npy fast.npy {QUICK} --no-robustness --budget --out out")[1]
+    page = html.unescape(Path("out/report.html").read_text("utf-8"))
+    sections = re.findall(r"<section><h2>(.*?)</h2>\s*<p>(.*?)</p>", page)
+    printed = " ".join(out.split())
+    left_out = [question for question, answer in sections if answer not in printed]
+    assert len(sections) == 8
+    assert left_out == ["By what mechanism?", "How do the estimators compare?"]  # neither was run
 
 
 def test_flags_reach_the_library(flg_says):
@@ -169,7 +183,7 @@ def test_an_interrupted_write_keeps_the_earlier_files(flg_says, monkeypatch):
 
     xr.Dataset(attrs={"flg_nb_version": "earlier"}).to_netcdf("result.nc")
     before = Path("result.nc").read_bytes()
-    monkeypatch.setattr("flg_nb.reporting.report.to_html", lambda *args, **kwargs: "")
+    monkeypatch.setattr("flg_nb.reporting.console.as_html", lambda *args, **kwargs: "")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", interrupt)
     assert flg_says(f"analyze slow.npy {QUICK} --out .") == (130, "", "flg: interrupted\n")
     assert Path("result.nc").read_bytes() == before and len(os.listdir()) == 3
@@ -219,8 +233,8 @@ def test_reproduce(flg_says):
 def test_motor_cortex(flg_says, public_data):
     file = public_data / "churchland2012_tme_exampleData.mat"
     line = "analyze --variable dataTensor --dims time,unit,trial --dt 0.01 --confidence none"
-    status, out, _ = flg_says(line, file)
-    assert status == 0 and "166-fold" in out
-    printed = {words[0]: words[1] for words in map(str.split, out.splitlines()) if len(words) > 1}
+    status, out, _ = flg_says(line, "--json", file)
+    printed = next(row for row in strict(out)["results"] if row["estimator"] == "dense")
+    assert status == 0 and "166-fold" in printed["verdict"]
     expected = {"epsilon": 0.4755181, "transport": 84.28196, "pair_transport": 0.5072012}
-    assert {name: float(printed[name]) for name in expected} == pytest.approx(expected, rel=1e-6)
+    assert {name: printed[name] for name in expected} == pytest.approx(expected, rel=1e-6)

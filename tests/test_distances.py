@@ -134,7 +134,8 @@ def test_the_command_prints_distances_or_says_why_not(tmp_path, capsys):
         return capsys.readouterr()
 
     two = {"a": turning(0.1), "b": turning(0.9)}
-    assert f"{float(flg.distances(two).distance[0, 1]):.2g}" in run(two).out.splitlines()[-1]
+    last_row = run(two).out.partition("between own halves\n")[2].splitlines()[1]
+    assert last_row.split()[:2] == ["b", f"{float(flg.distances(two).distance[0, 1]):.2g}"]
     keys = {"version", "settings", "warnings", "results", "differences", "distances"}
     assert json.loads(run(two, "--json").out).keys() == keys
     assert "No distances" in run(two | {"b": turning(0.9)[:1]}).err

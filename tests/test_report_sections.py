@@ -108,6 +108,21 @@ def test_many_cells_and_unequal_systems():
         assert section.startswith(f"<h2>{question}")
 
 
+def test_a_noisy_system_beside_a_clean_one():
+    noisy = NoisyPopulation(rotation(4), 30).sample(30, 30)
+    systems = {"noisy": noisy, "clean": rotation(4).sample(30, 30)}
+    result = flg.compare(systems, learner="ridge", robustness=False, confidence=0.95)
+    assert result.estimator.values.tolist() == ["latent", "crossfit"]
+    assert f"{result.fraction.sel(system='clean').item():.0%} for clean" in answers(result)[2]
+
+
+def test_a_part_of_a_result_still_has_its_text():
+    result = flg.geometry(STATES, estimator="dense", lag=[1, 2])
+    expected = f"{result.transport.sel(lag=2).item():.7g}"
+    for part in (result.drop_attrs(), result.sel(lag=2, drop=True), result.drop_vars("n_pairs")):
+        assert expected in reporting.to_text(part)
+
+
 def test_other_data_and_other_results_are_refused():
     result = flg.geometry(STATES, estimator="pairs")
     with pytest.raises(flg.InputError, match="data has 2 units, but the result is for 4"):

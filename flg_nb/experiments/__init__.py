@@ -1,10 +1,10 @@
 """Tasks, networks, training, and the experiments of the two papers."""
 
-from .context_decision import ContextDecision
+from .tasks import ContextDecision
 from .controlled import affine, calibration, stability
-from .counting import agreement
-from .example_spikes import example_spikes
-from .flip_flop import FlipFlop
+from .registry import agreement
+from .flows import example_spikes
+from .tasks import FlipFlop
 from .flows import example_flow
 from .measure import branched_states, recorded_states, tabulate
 from .protocol import example_networks, shipped_networks

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from ..core.checks import check_choice
 from ..core.errors import InputError
-from . import checkpoints
-from .networks import ARCHITECTURES
-from .runs import Run, describe, file_name
+from . import training
+from .runs import ARCHITECTURES, Run, describe, file_name
 from .tasks import CompactRepeatCopy, RepeatCopy
 from .training import Trained
 
@@ -61,7 +60,7 @@ RUNS = {
 }
 
 # %% ../../nbs/experiments/protocol.ipynb #a90fa226
-_WEIGHTS = Path(checkpoints.__file__).parent / "weights"
+_WEIGHTS = Path(training.__file__).parent / "weights"
 
 
 def shipped(runs: Iterable[Run]) -> list[Trained]:
@@ -69,7 +68,7 @@ def shipped(runs: Iterable[Run]) -> list[Trained]:
     described = [(run, describe(run)) for run in runs]
     try:
         return [
-            checkpoints.read_checkpoint(_WEIGHTS / file_name(description), run, description)
+            training.read_checkpoint(_WEIGHTS / file_name(description), run, description)
             for run, description in described
         ]
     except InputError as error:

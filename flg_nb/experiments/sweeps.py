@@ -24,9 +24,15 @@ from ..core.checks import check_count
 from ..core.errors import DataWarning, InputError, collect_warnings, warn
 from ..core.progress import is_watched
 from ..core.writing import atomic, check_output
-from .checkpoints import NewerCheckpoint, decode, encode, read_checkpoint
 from .runs import Run, describe, file_name
-from .training import Trained, train
+from flg_nb.experiments.training import (
+    NewerCheckpoint,
+    Trained,
+    decode,
+    encode,
+    read_checkpoint,
+    train,
+)
 
 # %% ../../nbs/experiments/sweeps.ipynb #47e77ebe
 def _exit_after(pid: int) -> None:

@@ -5,8 +5,8 @@ from typing import Any as _Any
 
 # Each public name and its module. They load on first use, so that the command line starts quickly.
 _HOME = {
-    "ARCH_COLORS": "style",
-    "ESTIMATOR_COLORS": "style",
+    "ARCH_COLORS": "canvas",
+    "ESTIMATOR_COLORS": "canvas",
     "claims_table": "paper.case_tables",
     "methods_paragraph": "methods",
     "mismatch_table": "paper.case_tables",
@@ -15,25 +15,25 @@ _HOME = {
     "plot_budget": "budget_plots",
     "plot_comparison": "plots",
     "plot_decomposition": "plots",
-    "plot_distance_map": "distance_plots",
-    "plot_distances": "distance_plots",
+    "plot_distance_map": "question_plots",
+    "plot_distances": "question_plots",
     "plot_drift": "state_space",
     "plot_dynamics": "flow_plot",
     "plot_eigenvalues": "flow_plot",
-    "plot_experiment": "paper.experiment_figures",
+    "plot_experiment": "paper.case_figures",
     "plot_input_delay": "budget_plots",
     "plot_learning_curve": "budget_plots",
-    "plot_nulls": "null_plot",
+    "plot_nulls": "question_plots",
     "plot_planes": "state_space",
     "plot_profile": "plots",
     "plot_shares": "budget_plots",
-    "plot_summary": "report",
-    "plot_timescales": "timescale_plots",
+    "plot_summary": "plots",
+    "plot_timescales": "question_plots",
     "to_csv": "tables",
     "to_frame": "tables",
     "to_html": "report",
     "to_latex": "tables",
-    "to_text": "summary",
+    "to_text": "report",
 }
 
 __all__ = sorted(_HOME)

@@ -40,6 +40,7 @@ from flg_nb.reporting.arguments import (
     those_of,
 )
 from flg_nb.reporting.console import (
+    LAW_FILES,
     REPORT_FILES,
     Console,
     check_out,
@@ -50,9 +51,8 @@ from flg_nb.reporting.console import (
     write_report,
 )
 from .demo import demo
-from .evidence import Evidence
-from .more_text import distances_text, nulls_text, verdicts_text
-from .summary import align, to_text
+from .findings import Evidence
+from .report import align, as_text, findings_of
 
 # %% ../../nbs/reporting/cli.ipynb #6132d593
 def _metric(text: str) -> Any:
@@ -102,21 +102,13 @@ def _law(data: Any, options: dict[str, Any]) -> Dynamics:
     return flg_nb.dynamics(data, **{name: options[name] for name in names})
 
 # %% ../../nbs/reporting/cli.ipynb #359d9f15
-_AS_TEXT: dict[str, Callable[[xr.Dataset], str]] = {
-    "budget": to_text,
-    "law_score": partial(verdicts_text, "By what mechanism?"),
-    "fixed_points": partial(verdicts_text, "Fixed points"),
-    "law_budget": partial(verdicts_text, "The budget under that law"),
-    "nulls": nulls_text,
-    "distances": distances_text,
-}
-_LAW_FILES = ["law.npz", "law_score.nc", "fixed_points.nc", "law_budget.nc"]
-_FIRST = {"timescales": "How fast do the states move?", "signal_budget": "What moves the signal?"}
+_FIRST = ("timescales", "signal_budget")
+_REST = "For every number in full, add --json or --out DIR."
 
 
 @collect_warnings(discard=True)  # the verdicts say the same
 def _first(evidence: Evidence) -> dict[str, xr.Dataset]:
-    """What `flg analyze` leads with."""
+    """The results that `flg analyze` adds unasked."""
     first = {}
     with suppress(InputError):  # the report gives the reason
         first["timescales"] = evidence.timescales
@@ -132,7 +124,7 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     inputs = [*files, options["metric"]] if "metric" in options else files
     asked = [name for name in ("budget", "nulls") if options.get(name)]
     beside = [f"{name}.nc" for name in [*asked, *_FIRST] + ["distances"] * compared]
-    beside += _LAW_FILES if options.get("dynamics") else []
+    beside += LAW_FILES if options.get("dynamics") else []
     check_out(options["out"], [*REPORT_FILES, *beside], inputs)
     analysing: dict[str, Any] = {"confidence": 0.95} | those_of(
         ANALYSING | EXPLAINING | KEEPING, options
@@ -158,16 +150,14 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         evidence = replace(evidence, law=_law(data, options))
     first = _first(evidence) if options["command"] == "analyze" else {}
     more |= evidence.of_law
+    findings = findings_of(evidence) if options["out"] or not options["json"] else []
     if out := options["out"]:
         title, notes = ", ".join(names), console.for_the_page
-        write_report(out, evidence, first | more, title=title, notes=notes, inputs=inputs)
+        write_report(out, evidence, findings, first | more, title=title, notes=notes, inputs=inputs)
     if options["json"]:
         console.show(to_json(result, console.warnings, first | more))
     else:
-        texts = [verdicts_text(_FIRST[name], other) for name, other in first.items()]
-        answers = [as_text(more[name]) for name, as_text in _AS_TEXT.items() if name in more]
-        texts += [*answers, to_text(result)] if first else [to_text(result), *answers]
-        console.show("\n\n".join(texts))
+        console.show(f"{as_text(evidence, findings, in_full=False)}\n{_REST}")
 
 
 def _inspect(options: dict[str, Any], console: Console) -> None:
@@ -177,7 +167,7 @@ def _inspect(options: dict[str, Any], console: Console) -> None:
 # %% ../../nbs/reporting/cli.ipynb #4ad9646c
 def _reproduce(options: dict[str, Any], console: Console) -> None:
     from flg_nb import experiments, reporting
-    from flg_nb.experiments.counting import tally
+    from flg_nb.experiments.registry import tally
 
     check_choice("experiment", options["name"], [*experiments.EXPERIMENTS, "all"])
     names = experiments.EXPERIMENTS if options["name"] == "all" else [options["name"]]

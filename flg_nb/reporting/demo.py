@@ -18,8 +18,8 @@ import flg_nb
 from ..laws.asking import one_fit_each
 from .console import REPORT_FILES, Console, check_out, say, write_report
 from .entries import cells, estimate
-from .evidence import Evidence
-from .summary import align, bullets
+from .findings import Evidence
+from .report import align, bullets, findings_of
 
 # %% ../../nbs/reporting/demo.ipynb #4d6fcf2c
 _LETTERS = {"noise": "~", "state": "#", "inputs": "+", "unexplained": "."}
@@ -106,4 +106,4 @@ def demo(options: dict[str, Any], console: Console) -> None:
     for name, evidence in reports.items():
         assert evidence.budget is not None
         folder, more = str(Path(out, name)), {"budget": evidence.budget}
-        write_report(folder, evidence, more, title=_TITLES[name], notes=[])
+        write_report(folder, evidence, findings_of(evidence), more, title=_TITLES[name], notes=[])

@@ -21,9 +21,8 @@ from ..data.arrays import Store, subsample
 from ..data.covariance import moments_of_states
 from ..data.recording import Recording
 from ..questions.dynamics.answers import Dynamics, laws_of
-from .canvas import axes, legend
+from .canvas import GREY, PALETTE, axes, colors_for, legend
 from .entries import check_result
-from .style import GREY, PALETTE, colors_for
 
 # %% ../../nbs/reporting/flow_plot.ipynb #057c1cd2
 _MARKERS = {

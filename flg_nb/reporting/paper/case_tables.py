@@ -15,9 +15,8 @@ import xarray as xr
 
 from ...core.checks import check_choice
 from ...core.errors import InputError
-from ...experiments.counting import tally
 from ...experiments.published import published_values
-from ...experiments.registry import experiment_of, over_seeds
+from ...experiments.registry import experiment_of, over_seeds, tally
 
 # %% ../../../nbs/reporting/paper/case_tables.ipynb #063b18de
 _DIGITS = {"parameters": 0, "effective_neighbors": 0, "effective_rank": 1, "mse": 4, "accuracy": 4}

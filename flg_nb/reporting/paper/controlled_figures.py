@@ -13,7 +13,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..style import ESTIMATOR_COLORS, GREY, PALETTE
+from ..canvas import ESTIMATOR_COLORS, GREY, PALETTE
 
 # %% ../../../nbs/reporting/paper/controlled_figures.ipynb #2fc9ddd3
 _CROSS: dict[str, Any] = {"marker": "x", "linestyle": "none", "markersize": 8, "zorder": 3}

@@ -1,1 +1,0 @@
-"""The questions of the report. Internal: use `flg_nb.reporting`."""
