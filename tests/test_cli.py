@@ -74,7 +74,7 @@ def test_analyze_prints_and_writes_the_audit(flg_says):
 
 
 def test_the_terminal_and_the_page_give_the_same_answers(flg_says):
-    out = flg_says(f"compare slow.npy fast.npy {QUICK} --no-robustness --budget --out out")[1]
+    out = flg_says("compare slow.npy fast.npy --estimator pairs --budget --out out")[1]
     page = html.unescape(Path("out/report.html").read_text("utf-8"))
     sections = re.findall(r"<section><h2>(.*?)</h2>\s*<p>(.*?)</p>", page)
     printed = " ".join(out.split())

@@ -8,7 +8,7 @@ _HOME = {
     "ARCH_COLORS": "canvas",
     "ESTIMATOR_COLORS": "canvas",
     "claims_table": "paper.case_tables",
-    "methods_paragraph": "methods",
+    "methods_paragraph": "tables",
     "mismatch_table": "paper.case_tables",
     "paper_table": "paper.case_tables",
     "plot_audit": "plots",

@@ -21,7 +21,6 @@ from ..laws.asking import one_fit_each
 from ..questions.dynamics.answers import Dynamics
 from .entries import estimate, is_budget, rounded
 from .findings import Evidence, Finding, Value, check_evidence
-from .methods import TIMESCALE_METHODS, methods_paragraph
 from .sections.analysed import what_was_analysed
 from .sections.differences import how_they_differ
 from .sections.how_fast import how_fast
@@ -29,7 +28,7 @@ from .sections.measures import how_estimators_compare, how_far
 from .sections.mechanism import by_what_mechanism
 from .sections.rotation import is_it_more
 from .sections.what_moves_them import what_moves_them
-from .tables import to_csv, to_latex
+from .tables import TIMESCALE_METHODS, methods_paragraph, to_csv, to_latex
 
 # %% ../../nbs/reporting/report.ipynb #1ab332d8
 @collect_warnings(discard=True)  # the analysis itself has raised the same doubts

@@ -17,7 +17,7 @@ from ...core.words import listed, number, printable
 from ...data.prepare import prepare
 from ..entries import caption, from_model, steps_of
 from ..findings import Evidence, Finding, Picture
-from ..methods import normalization_in_words
+from ..tables import normalization_in_words
 from ...stats.cells import Cells
 
 # %% ../../../nbs/reporting/sections/analysed.ipynb #26ea4b21
