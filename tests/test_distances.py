@@ -140,7 +140,8 @@ def test_the_command_prints_distances_or_says_why_not(tmp_path, capsys):
     assert json.loads(run(two, "--json").out).keys() == keys
     assert "No distances" in run(two | {"b": turning(0.9)[:1]}).err
     many = {f"s{i}": turning(0.3 * (i // 2), i) for i in range(8)}
-    assert run(many).out.splitlines()[-1].split()[:2] == ["s7", "s6"]
+    last_row = run(many).out.partition("between own halves\n")[2].splitlines()[7]
+    assert last_row.split()[:2] == ["s7", "s6"]
 
 
 def test_white_noise_of_uneven_size_does_not_move_a_system(rng):
