@@ -134,12 +134,14 @@ def test_the_command_prints_distances_or_says_why_not(tmp_path, capsys):
         return capsys.readouterr()
 
     two = {"a": turning(0.1), "b": turning(0.9)}
-    assert f"{float(flg.distances(two).distance[0, 1]):.2g}" in run(two).out.splitlines()[-1]
+    last_row = run(two).out.partition("between own halves\n")[2].splitlines()[1]
+    assert last_row.split()[:2] == ["b", f"{float(flg.distances(two).distance[0, 1]):.2g}"]
     keys = {"version", "settings", "warnings", "results", "differences", "distances"}
     assert json.loads(run(two, "--json").out).keys() == keys
     assert "No distances" in run(two | {"b": turning(0.9)[:1]}).err
     many = {f"s{i}": turning(0.3 * (i // 2), i) for i in range(8)}
-    assert run(many).out.splitlines()[-1].split()[:2] == ["s7", "s6"]
+    last_row = run(many).out.partition("between own halves\n")[2].splitlines()[7]
+    assert last_row.split()[:2] == ["s7", "s6"]
 
 
 def test_white_noise_of_uneven_size_does_not_move_a_system(rng):
