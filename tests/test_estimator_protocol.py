@@ -9,7 +9,7 @@ import pytest
 
 import flg_nb as flg
 from flg_nb.paper.estimators import ESTIMATORS
-from flg_nb.stats.protocol import Estimator, against_floor
+from flg_nb.paper.protocol import Estimator, against_floor
 
 
 class LeastSquares(Estimator):
@@ -57,9 +57,9 @@ def test_a_result_outlives_its_estimator(toy, monkeypatch):
     assert f"{result.fraction.item():.7g}" in flg.reporting.to_text(result)
 
 
-@pytest.mark.parametrize("part", ["analysis", "reporting"])
+@pytest.mark.parametrize("part", ["questions", "reporting"])
 def test_no_later_code_asks_which_estimator_it_holds(part):
-    for path in (Path(flg.__file__).parent / part).glob("*.py"):
+    for path in (Path(flg.__file__).parent / part).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Compare):
                 texts = {n.value for n in ast.walk(node) if isinstance(n, ast.Constant)}

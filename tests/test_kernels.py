@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import flg_nb as flg
 from flg_nb.paper import dense
-from flg_nb.stats.engine import Engine, engine_for
+from flg_nb.stats.kernel_sums import Engine, engine_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
 BANDWIDTHS = [0.001, 0.01, 0.1, 1, 10, 100]

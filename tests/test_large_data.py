@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import flg_nb as flg
-from flg_nb.stats.engine import Engine
+from flg_nb.stats.kernel_sums import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
 

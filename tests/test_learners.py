@@ -20,7 +20,7 @@ def test_the_neural_learner_is_reproducible_and_leaves_globals_alone(monkeypatch
     distributed = pytest.importorskip("distributed")
     sides = {"side": ("trial", np.arange(20) % 2)}  # two folds, to be quick
     states = flg.trajectories(theory.Oscillator(2).sample(20, 20), coords=sides)
-    monkeypatch.setattr("flg_nb.stats.regression.neural._WORTH", -1)  # so all folds are trained
+    monkeypatch.setattr("flg_nb.stats.regression.network._WORTH", -1)  # so all folds are trained
     options = {"learner": "neural", "groups": "side"}
     seed, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
@@ -34,7 +34,7 @@ def test_the_neural_learner_is_reproducible_and_leaves_globals_alone(monkeypatch
 
 
 def test_networks_are_trained_only_while_they_can_gain(monkeypatch):
-    from flg_nb.stats.regression import neural
+    from flg_nb.stats.regression import network as neural
 
     calls, fit = [], neural.fit_regression
     monkeypatch.setattr(neural, "fit_regression", lambda *a, **k: calls.append(1) or fit(*a, **k))
@@ -45,7 +45,7 @@ def test_networks_are_trained_only_while_they_can_gain(monkeypatch):
 
 
 def test_no_network_is_trained_on_motion_that_no_function_predicts(monkeypatch):
-    from flg_nb.stats.regression import neural
+    from flg_nb.stats.regression import network as neural
 
     monkeypatch.setattr(neural, "fit_regression", lambda *a, **k: pytest.fail("trained"))
     coin_tosses = np.random.default_rng(0).integers(2, size=(40, 30, 2)).astype(float)

@@ -6,6 +6,8 @@ import xarray as xr
 from scipy.stats import binom
 
 import flg_nb as flg
+from flg_nb.questions.null_test.null_test import NULLS as KNOWN_NULLS
+from flg_nb.questions.null_test.surrogates import Null
 from flg_nb.theory import rotation
 
 pytestmark = pytest.mark.filterwarnings("error::flg_nb.FlgWarning")
@@ -120,3 +122,26 @@ def test_a_covariance_null_that_misses_has_no_p(monkeypatch):
     )
     with pytest.warns(flg.DataWarning, match="misses the covariances"):
         assert flg.null_test(STATES, null="covariance", n=19).p.isnull().all()
+
+
+class Reversal(Null):
+    """A whole new null: each trial runs forwards or backwards, at random."""
+
+    name = "reversal"
+
+    def states(self, rng):
+        cube, _ = self.as_cube()
+        backwards = rng.random((len(cube), 1, 1)) < 0.5
+        return np.where(backwards, cube[:, ::-1], cube).reshape(self.values.shape)
+
+
+def test_a_new_null_needs_one_class_and_one_entry(monkeypatch):
+    monkeypatch.setitem(KNOWN_NULLS, Reversal.name, Reversal)
+    drawn = np.asarray(flg.surrogates(STATES, "reversal"))
+    np.testing.assert_allclose(np.sort(drawn, axis=1), np.sort(STATES, axis=1))
+    assert not np.array_equal(drawn, STATES)
+
+    p = flg.null_test(STATES, n=19).p.sel(statistic="circulation")
+    assert p["null"].values.tolist() == [*NULLS, "reversal"] and p.sel(null="reversal") == 0.05
+    reversible = np.concatenate([STATES, -STATES[:, ::-1]])
+    assert flg.null_test(reversible, null="reversal", n=19).p.sel(statistic="circulation") > 0.5

@@ -12,7 +12,7 @@ from torch import nn
 
 import flg_nb as flg
 from flg_nb.core.threads import one_blas_thread, one_torch_thread
-from flg_nb.stats.engine import engine_for
+from flg_nb.stats.kernel_sums import engine_for
 
 
 def in_new_thread(call):

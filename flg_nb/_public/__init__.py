@@ -4,15 +4,15 @@ from ..paper.audit import audit
 from ..paper.baselines import baselines
 from ..paper.circulation import circulation_test
 from ..questions.compare.compare import compare
-from ..paper.contributions import contributions
+from ..paper.geometry import contributions
 from ..questions.compare.distances import distances
 from ..questions.explain.explain import explain
 from ..paper.geometry import geometry
-from ..paper.learning_curve import learning_curve
+from ..paper.crossfit import learning_curve
 from ..questions.null_test.null_test import null_test
 from ..paper.planes import planes
 from ..paper.remainder import probe, remainder
-from ..questions.null_test.surrogates import surrogates
+from ..questions.null_test.null_test import surrogates
 from ..questions.timescales.timescales import timescales
 from ..models.branch import branch
 from ..models.differentiable import differentiable

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['calibration', 'affine', 'stability']
 
-# %% ../../nbs/experiments/controlled.ipynb #3d1a1d2b
+# %% ../../nbs/experiments/controlled.ipynb #83046fa6
 import math
 from statistics import NormalDist
 from typing import Any
@@ -19,7 +19,7 @@ from ..core.types import Array
 from ..data.trajectories import pairs
 from ..paper.geometry import geometry
 from ..paper.transport_law import TransportLaw, transport_law
-from ..stats.moments import describe
+from ..stats.results import describe
 from ..theory import LinearGaussian, cyclic_shift, smoothed_geometry, true_geometry
 from ..theory.affine_covariance import carried_metric
 

@@ -21,8 +21,8 @@ from ..data.recording import Recording, Trajectories, from_recordings, recording
 from .budget.shares import Model
 from .input_timing import Sketch, best_delays, share_by_delay
 from .score import split
-from ..stats.lags.signal import automatic_lag
-from ..stats.protocol import Options
+from ..stats.lags.fluctuations import automatic_lag
+from ..stats.options import Options
 from ..stats.which_noise import found_in, known_variances, noise_of
 
 # %% ../../nbs/laws/asking.ipynb #d9f3d2d1

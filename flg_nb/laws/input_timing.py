@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_delay', 'can_be_timed', 'Sketch', 'share_by_delay', 'best_delays', 'inputs_predicted']
 
-# %% ../../nbs/laws/input_timing.ipynb #dad2efc0
+# %% ../../nbs/laws/input_timing.ipynb #7b1b8004
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,10 @@ from ..data.pairs import PairSet
 from ..stats.factors import find_factors
 from ..stats.regression.linear import leading, standard, with_curves
 
-# %% ../../nbs/laws/input_timing.ipynb #0bad4e90
+# %% ../../nbs/laws/input_timing.ipynb #7043c92d
+_MOST_INPUTS, _FEWEST_PAIRS = 1024, 20  # beyond these the fit is not quick, or not possible
+
+
 def check_delay(delay: Any) -> int | str:
     if isinstance(delay, str):
         check_choice("input_delay", delay, ["auto"])
@@ -31,9 +34,10 @@ def check_delay(delay: Any) -> int | str:
 def can_be_timed(pairs: PairSet) -> bool:
     """Whether the pairs are trajectories with inputs, and not too few or too wide to be quick."""
     inputs, explicit = pairs.recording.inputs, pairs.recording.explicit
-    return inputs is not None and len(inputs.names) <= 1024 and len(pairs) >= 20 and not explicit
+    fits = inputs is not None and len(inputs.names) <= _MOST_INPUTS
+    return fits and len(pairs) >= _FEWEST_PAIRS and not explicit
 
-
+# %% ../../nbs/laws/input_timing.ipynb #86079bea
 @dataclass(frozen=True)
 class Sketch:
     """Some pairs in a few dimensions."""
@@ -78,12 +82,15 @@ class Sketch:
                 found[delay] = rows, complete
         return dict(sorted(found.items()))
 
-# %% ../../nbs/laws/input_timing.ipynb #e93a3715
+# %% ../../nbs/laws/input_timing.ipynb #8f282850
+_CLEAR = 3  # a predictor counts if its variance is this many times its sampling error
+
+
 def _explained(covariance: Array, block: slice, error: Array) -> Array:
     """How every variable loads on the directions of `block` that stand clear of their `error`."""
     size = np.sqrt(np.where(error[block] > 0, error[block], np.inf))
     variances, axes = np.linalg.eigh(covariance[block, block] / np.outer(size, size))
-    clear = variances > 3
+    clear = variances > _CLEAR
     return covariance[:, block] @ (axes[:, clear] / np.sqrt(variances[clear]) / size[:, None])
 
 

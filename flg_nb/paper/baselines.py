@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['baselines']
 
-# %% ../../nbs/paper/baselines.ipynb #05295561
+# %% ../../nbs/paper/baselines.ipynb #f6e7fc86
 from collections.abc import Iterator, Sequence
 from typing import Any
 

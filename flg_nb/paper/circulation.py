@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TEST_NAMES', 'reversal_p_value', 'has_repeats', 'residual_p_value', 'circulation_test']
 
-# %% ../../nbs/paper/circulation.ipynb #9745372e
+# %% ../../nbs/paper/circulation.ipynb #a44a68f7
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -58,7 +58,10 @@ def _shares(pairs: PairSet, cut: Partition, piece_of: Array, random_state: int) 
     owner[cut.part, piece_of] = 1
     return owner @ (cross - cross.transpose(0, 2, 1)).reshape(len(cross), -1)
 
-# %% ../../nbs/paper/circulation.ipynb #e7cf8c84
+# %% ../../nbs/paper/circulation.ipynb #7c185125
+_MOST_ENUMERATED = 14  # parts; beyond this, 9,999 random signs are far fewer than all of them
+
+
 def reversal_p_value(
     pairs: PairSet, groups: str | None, random_state: int, around: list[str] | None = None
 ) -> tuple[float, int]:
@@ -69,7 +72,7 @@ def reversal_p_value(
     if cut.blocks and recentred and trial.max() < 2 * FEWEST:
         piece_of = joint_codes([cut.part, trial])  # the trials' offsets cancel in a block's mean
     shares = _shares(tested, cut, piece_of, random_state)
-    if cut.count <= 14:
+    if cut.count <= _MOST_ENUMERATED:
         flipped = np.arange(2**cut.count)[:, None] >> np.arange(cut.count) & 1
     else:
         flipped = np.random.default_rng(random_state).integers(2, size=(10_000, cut.count))

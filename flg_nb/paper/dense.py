@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dense_moments', 'Dense']
 
-# %% ../../nbs/paper/dense.ipynb #ed48eb4f
+# %% ../../nbs/paper/dense.ipynb #2933241f
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,13 +19,20 @@ from ..core.types import Array
 from ..data.arrays import subsample
 from ..data.pairs import PairSet
 from .kernel.approximate import approximate_moments, worth_approximating
-from .kernel.family import KernelEstimator, kernel_sentence
-from .kernel.smoother import Smoother, smoothed_moments
-from ..stats.engine import Engine, engine_for
-from ..stats.kernel_sums import kernel_rows, kernel_sums, reach
+from flg_nb.paper.kernel.smoother import (
+    KernelEstimator,
+    Smoother,
+    kernel_sentence,
+    smoothed_moments,
+)
+from ..stats.kernel_sums import Engine, engine_for, kernel_rows, kernel_sums, reach
 from ..stats.moments import Moments, Wanted
 
-# %% ../../nbs/paper/dense.ipynb #47ae3ded
+# %% ../../nbs/paper/dense.ipynb #3419b431
+_PROBED = 4096  # sources in the probe; a problem no larger than that is simply done in float64
+_REACHES = 0.25, 16  # outside these the kernel is too wide, or too narrow, for float32
+
+
 def _precision(
     smoother: Smoother,
     x: Array,
@@ -35,7 +42,12 @@ def _precision(
     epsilon: float,
     engine: Engine,
 ) -> Any:
-    if len(x) <= 4096 or smoother.wanted.offsets or not 0.25 < reach(points, epsilon) < 16:
+    narrowest, widest = _REACHES
+    if (
+        len(x) <= _PROBED
+        or smoother.wanted.offsets
+        or not narrowest < reach(points, epsilon) < widest
+    ):
         return np.float64
     if not 1e-15 < epsilon < 1e15 or columns[:, 1].max() > 1e3 * columns[:, 1].mean():
         return np.float64

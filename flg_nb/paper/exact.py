@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['exact_moments', 'Exact']
 
-# %% ../../nbs/paper/exact.ipynb #4809a29a
+# %% ../../nbs/paper/exact.ipynb #fd8bf3c7
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import block_slices
 from ..data.pairs import PairSet
-from ..stats.moments import Flow, Moments, Wanted, add_standard_errors
-from ..stats.protocol import Estimator, Row, against_floor
+from ..laws.asking import under_law
+from ..laws.budget.shares import Context, Finding
+from .protocol import Estimator, Row, against_floor
+from ..stats.moments import Flow, Moments, Wanted, add_standard_errors, over_successors
 
 # %% ../../nbs/paper/exact.ipynb #54b0005f
 def _successors(pairs: PairSet) -> Iterator[tuple[slice, Array, Array, Array, Array, Array]]:
@@ -56,7 +59,7 @@ def _draw_covariance(
     changes = np.array([spread, energy / (size - 1) - spread]) * weight[drawn]
     return (changes * (size - 1) / size) @ changes.T
 
-# %% ../../nbs/paper/exact.ipynb #745cdf61
+# %% ../../nbs/paper/exact.ipynb #ece5695a
 def exact_moments(pairs: PairSet, wanted: Wanted) -> Moments:
     """Moments from the enumerated or sampled successors of each source."""
     flow, errors, any_sampled = Flow(), np.zeros((2, 2)), False
@@ -65,22 +68,20 @@ def exact_moments(pairs: PairSet, wanted: Wanted) -> Moments:
     covariance: Any = 0.0
     for part, starts, count, sampled, probability, steps in _successors(pairs):
         rho = pairs.rho[part]
-        mean = np.add.reduceat(probability[:, None] * steps, starts)
-        centred = steps - np.repeat(mean, count, axis=0)
-        scatter = pairs.inner(centred)
-        spread = np.add.reduceat(probability * scatter, starts)
-        correction = sampled / np.maximum(count - 1, 1)
-        local["local_spread"].append(spread * (1 + correction))
-        local["local_coherent"].append(pairs.inner(mean) - spread * correction)
-        local["drift"].append(mean if wanted.pointwise else mean[:0].copy())
-        flow.add(pairs.sources(part), mean, rho)
+        found = over_successors(steps, probability, count, sampled, pairs.inner)
+        local["local_spread"].append(found.spread)
+        local["local_coherent"].append(found.coherent)
+        local["drift"].append(found.mean if wanted.pointwise else found.mean[:0].copy())
+        flow.add(pairs.sources(part), found.mean, rho)
         if sampled.any():
-            errors += _draw_covariance(pairs.inner(steps), scatter, starts, count, rho * sampled)
+            squares = pairs.inner(steps), pairs.inner(found.centred)
+            errors += _draw_covariance(*squares, starts, count, rho * sampled)
             any_sampled = True
         if wanted.tensors:
             weight = probability * np.repeat(rho, count)
             second += (steps.T * weight) @ steps
-            covariance += (centred.T * (weight * np.repeat(1 + correction, count))) @ centred
+            unbiased = weight * np.repeat(1 + found.correction, count)
+            covariance += (found.centred.T * unbiased) @ found.centred
     values = {name: np.concatenate(parts) for name, parts in local.items()}
     total_spread, coherent = (
         pairs.rho @ values["local_spread"],
@@ -94,16 +95,23 @@ def exact_moments(pairs: PairSet, wanted: Wanted) -> Moments:
         add_standard_errors(out, errors)
     return out
 
-# %% ../../nbs/paper/exact.ipynb #d71aff4f
+# %% ../../nbs/paper/exact.ipynb #6fce6c4b
+@dataclass(frozen=True)
 class Exact(Estimator):
     """Conditional moments from the successors that `branch` enumerated."""
 
+    law: Any = None  # of the network, for a budget
+
     name = "exact"
+    model = "network's own law"
     trust = 3
     how = "exactly"
 
     def moments(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> Moments:
         return exact_moments(pairs, wanted)
+
+    def budget(self, pairs: PairSet, context: Context) -> Finding | str:
+        return under_law(self.law, None, False, self.options.random_state)(pairs, context)
 
     def applies_to(self, pairs: PairSet) -> bool:
         return pairs.lag in pairs.recording.branches

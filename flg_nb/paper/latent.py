@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Latent']
 
-# %% ../../nbs/paper/latent.ipynb #340ab7ee
+# %% ../../nbs/paper/latent.ipynb #a9ad8198
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +18,9 @@ from ..core.errors import SupportWarning, warn
 from ..core.types import Array
 from ..data.pairs import PairSet
 from ..laws.asking import Signal, under_law
-from ..laws.budget.shares import Errors, floor_of, in_metric
-from ..stats.context import with_context
-from ..stats.moments import Flow, Moments, Wanted
-from ..stats.protocol import Estimator, Row, against_floor, with_interval
+from ..laws.budget.shares import Context, Errors, Finding, in_metric, with_context
+from .protocol import Estimator, Row, against_floor, with_interval
+from ..stats.moments import Flow, Moments, Wanted, floor_of
 
 # %% ../../nbs/paper/latent.ipynb #dc0d5a5a
 def _moments(account: Any, errors: Errors, step: Array, weight: Array) -> Moments:
@@ -76,7 +75,7 @@ def _undecided(n_units: int, wanted: Wanted) -> Moments:
     unknown = np.broadcast_to(np.nan, (n_units, n_units))
     return Moments(np.nan, Flow(unknown), second=unknown if wanted.tensors else None, floor=np.nan)
 
-# %% ../../nbs/paper/latent.ipynb #63b98d35
+# %% ../../nbs/paper/latent.ipynb #fcc4ca43
 @dataclass(frozen=True)
 class Latent(Estimator):
     """The moments of a signal under measurement noise."""
@@ -84,8 +83,10 @@ class Latent(Estimator):
     signal: Signal = Signal(None)
     normalize: Any = "rms"
     intervals: bool = False
+    history: int = 0  # past states in a budget
 
     name = "latent"
+    model = "fitted law of motion"
     reads = ("noise", "device")
     trust = 1
     how = "for the signal alone"
@@ -93,7 +94,14 @@ class Latent(Estimator):
 
     @cached_property
     def _model(self) -> Any:
-        return under_law(self.signal.law, self.normalize, self.intervals, self.options.random_state)
+        law, seed = self.signal.law, self.options.random_state
+        return under_law(law, self.normalize, self.intervals, seed, self.history)
+
+    def budget(self, pairs: PairSet, context: Context) -> Finding | str:
+        if self.signal.law is None:
+            warn("latent", self.signal.reason, SupportWarning)
+            return self.signal.reason
+        return self._model(pairs, context)
 
     def moments(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> Moments:
         out, law = _undecided(pairs.n_units, wanted), self.signal.law

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['nearest', 'Neighbors']
 
-# %% ../../nbs/paper/neighbors.ipynb #e4180120
+# %% ../../nbs/paper/neighbors.ipynb #fbc5c882
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,9 +17,13 @@ from ..core.threads import in_threads
 from ..core.types import Array
 from ..data.arrays import block_slices
 from ..data.pairs import PairSet
-from .kernel.bandwidth import middle
-from .kernel.family import KernelEstimator, kernel_sentence
-from .kernel.smoother import Smoother, smoothed_moments
+from flg_nb.paper.kernel.smoother import (
+    KernelEstimator,
+    Smoother,
+    kernel_sentence,
+    middle,
+    smoothed_moments,
+)
 from ..stats.moments import Moments, Wanted
 
 # %% ../../nbs/paper/neighbors.ipynb #425c8b17
@@ -41,7 +45,7 @@ def _settle(queries: Array, x: Array, row: Array, col: Array, count: int) -> tup
     chosen = order[starts[:, None] + np.arange(count)]
     return col[chosen], distance[chosen] ** 2
 
-# %% ../../nbs/paper/neighbors.ipynb #be8f1b1e
+# %% ../../nbs/paper/neighbors.ipynb #6a4b1b79
 def nearest(x: Array, count: int, queries: Array | None = None) -> tuple[Array, Array]:
     """Indices and squared distances of the `count` rows nearest each query, or each other row."""
     origin, candidates = middle(x), _first_copies(x, count + 1)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['planes_of', 'planes']
 
-# %% ../../nbs/paper/planes.ipynb #6f4c6796
+# %% ../../nbs/paper/planes.ipynb #04809eda
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -54,7 +54,11 @@ def _turn(matrix: Array) -> complex:
     """The eigenvalue whose angle is not negative."""
     return complex(max(np.linalg.eigvals(matrix), key=lambda one: (one.imag, abs(one))))
 
-# %% ../../nbs/paper/planes.ipynb #c7f5bc70
+# %% ../../nbs/paper/planes.ipynb #a5a63a8a
+_PRECISE = 0.05  # of the turn: a larger standard error gives no frequency
+_AGREE = 0.1  # of the turn or the motion: how far one clean rotation may miss each test above
+
+
 def _at_lag(pairs: PairSet, basis: Array, lag: int) -> Array | None:
     """The regression of the same states at another lag, if enough of them have a pair there."""
     source, successor = match_rows(pairs.recording.position, lag)
@@ -69,7 +73,7 @@ def _is_one_rhythm(pairs: PairSet, basis: Array, matrix: Array) -> bool:
     turn = _turn(matrix)
     angle, size, motion = np.angle(turn), min(abs(turn), 0.999), 1 - turn.real
     error = np.sqrt(max(1 - abs(turn) ** 2, 0) / (2 * len(pairs))) / size  # of the angle
-    if error > angle / 20:
+    if error > _PRECISE * angle:
         return False
     step = _at_lag(pairs, basis, 1) if pairs.lag > 1 else None
     if step is not None and pairs.lag * np.angle(_turn(step)) > np.pi:
@@ -78,12 +82,12 @@ def _is_one_rhythm(pairs: PairSet, basis: Array, matrix: Array) -> bool:
     while times >= 2 and (later := _at_lag(pairs, basis, times * pairs.lag)) is None:
         times //= 2
     if later is None:
-        return 1 - abs(turn) < motion / 10
+        return 1 - abs(turn) < _AGREE * motion
     eigenvalue = _turn(np.linalg.pinv(matrix) @ later)
     again = np.angle(eigenvalue) / (times - 1)
     signal = abs(turn) / max(abs(eigenvalue), 1e-9) ** (1 / (times - 1))  # the size at lag 0
-    clean = -motion / 10 - 2 * error < 1 - signal < motion / 2
-    return bool(abs(again - angle) < angle / 10 and clean)
+    clean = -_AGREE * motion - 2 * error < 1 - signal < motion / 2
+    return bool(abs(again - angle) < _AGREE * angle and clean)
 
 
 def _projected(pairs: PairSet, bases: Array) -> tuple[Array, Array]:

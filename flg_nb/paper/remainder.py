@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['remainder', 'probe']
 
-# %% ../../nbs/paper/remainder.ipynb #f6e83eb4
+# %% ../../nbs/paper/remainder.ipynb #82c6ed56
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,20 +18,20 @@ from ..core.types import Array
 from ..data.arrays import as_numbers
 from ..data.pairs import PairSet
 from .estimators import first_for, make_estimator
+from .protocol import Estimator, EstimatorOptions
 from ..stats.cells import Cells
 from ..stats.independence import partition
 from ..stats.moments import Wanted, pair_moments, ratio
-from ..stats.protocol import Estimator, Options
 from ..stats.regression.linear import held_out_ridge
 
-# %% ../../nbs/paper/remainder.ipynb #52ad5ba4
-def _candidates(name: str | None, options: Options) -> list[Estimator]:
+# %% ../../nbs/paper/remainder.ipynb #43433920
+def _candidates(name: str | None, options: EstimatorOptions) -> list[Estimator]:
     """The named estimator, or those that give a drift to trust, the best first."""
     names = ["exact", "crossfit"]
     check_choice("estimator", name, [None, *names])
     return [make_estimator(one, options) for one in ([name] if name else names)]
 
-
+# %% ../../nbs/paper/remainder.ipynb #d192e290
 def _steps(pairs: PairSet, candidates: list[Estimator]) -> tuple[Array, Array, str]:
     """The displacements, their remainders, and the estimator that centred them."""
     estimator = first_for(pairs, candidates)
@@ -43,7 +43,7 @@ def _steps(pairs: PairSet, candidates: list[Estimator]) -> tuple[Array, Array, s
     _, dx = pairs.read()
     return dx, dx - moments.local.get("drift", np.nan), estimator.name
 
-
+# %% ../../nbs/paper/remainder.ipynb #d3989e9e
 @entry_point
 def remainder(
     data: Any,
@@ -61,7 +61,7 @@ def remainder(
     `estimator` is `"exact"` or `"crossfit"`; by default exact if the data were branched. The other
     options are those of `geometry`.
     """
-    options = Options(learner=learner, groups=groups, random_state=random_state)
+    options = EstimatorOptions(learner=learner, groups=groups, random_state=random_state)
     candidates = _candidates(estimator, options)
 
     def compute(pairs: PairSet) -> xr.Dataset:
@@ -73,7 +73,7 @@ def remainder(
     result = cells.run(compute, settings=settings)
     return result["remainder"].assign_attrs(result.attrs, long_name="centred remainder")
 
-# %% ../../nbs/paper/remainder.ipynb #2232f28b
+# %% ../../nbs/paper/remainder.ipynb #dc6f1d5e
 _NAMES = {
     "r_squared": "held-out R²",
     "accuracy": "held-out accuracy, for a target with two values",
@@ -105,7 +105,7 @@ def _targets(pairs: PairSet, target: Any) -> Array:
         raise InputError("target has NaN or infinite values at observed steps.")
     return values.reshape(len(pairs), -1).astype(np.float64)
 
-
+# %% ../../nbs/paper/remainder.ipynb #0d3c3dfc
 def _scores(predicted: Array, target: Array) -> xr.Dataset:
     low, high = target.min(axis=0), target.max(axis=0)
     scored = (high > low) & np.isfinite(predicted).all()
@@ -119,7 +119,7 @@ def _scores(predicted: Array, target: Array) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"feature": np.arange(target.shape[1])})
 
-# %% ../../nbs/paper/remainder.ipynb #03ced255
+# %% ../../nbs/paper/remainder.ipynb #7ace1f4d
 @entry_point
 def probe(
     data: Any,
@@ -142,7 +142,7 @@ def probe(
     Returns `r_squared`, `accuracy` and `joint_accuracy` on `signal` (`total`,
     `remainder`); a feature that never varies gives NaN.
     """
-    options = Options(learner=learner, groups=groups, random_state=random_state)
+    options = EstimatorOptions(learner=learner, groups=groups, random_state=random_state)
     candidates = _candidates(estimator, options)
 
     def compute(pairs: PairSet) -> xr.Dataset:

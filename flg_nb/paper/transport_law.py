@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TransportLaw', 'transport_law']
 
-# %% ../../nbs/paper/transport_law.ipynb #a829a61c
+# %% ../../nbs/paper/transport_law.ipynb #d95d588f
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,9 +17,9 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.arrays import as_numbers
 from ..data.pairs import pair_set
-from .kernel.bandwidth import median_epsilon, middle
+from .kernel.smoother import median_epsilon, middle
 from .neighbors import nearest
-from ..stats.protocol import Options
+from .protocol import EstimatorOptions
 
 # %% ../../nbs/paper/transport_law.ipynb #de45b2dc
 def _softmax_weights(queries: Array, x: Array, epsilon: float, kept: Array | None) -> Array:
@@ -136,7 +136,7 @@ class TransportLaw:
             _to_kernel=lambda x: self._to_kernel(np.linalg.solve(matrix, (x - offset).T).T),
         )
 
-# %% ../../nbs/paper/transport_law.ipynb #e86111cd
+# %% ../../nbs/paper/transport_law.ipynb #cb2b9d17
 @entry_point
 def transport_law(
     data: Any,
@@ -155,7 +155,7 @@ def transport_law(
     The options are those of `geometry`; `estimator` is `"dense"` or `"knn"`.
     """
     check_choice("estimator", estimator, ["dense", "knn"])
-    options = Options(bandwidth=bandwidth, epsilon=epsilon, k=k, random_state=random_state)
+    options = EstimatorOptions(bandwidth=bandwidth, epsilon=epsilon, k=k, random_state=random_state)
     pairs = pair_set(data, lag=lag, dt=dt, normalize=normalize)
     if epsilon is None:
         factor = 1.0 if bandwidth is None else check_positive("bandwidth", bandwidth)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TIMESCALE_METHODS', 'law_methods', 'methods_paragraph']
 
-# %% ../../nbs/reporting/methods.ipynb #dd3a9f86
+# %% ../../nbs/reporting/methods.ipynb #36c3a132
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +14,9 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.words import listed, printable
+from ..paper.crossfit import learner_in_words
 from ..paper.estimators import kind_of
 from .entries import check_result, is_budget, is_of_law, settings_of, steps_of
-from ..stats.regression.crossfit import learner_in_words
 
 # %% ../../nbs/reporting/methods.ipynb #81ed3fad
 _NORMALIZED = {

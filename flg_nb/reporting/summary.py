@@ -16,7 +16,7 @@ import xarray as xr
 
 from ..core.words import listed, printable
 from ..paper.estimators import kind_of
-from ..paper.kernel.family import smoothing_effect
+from ..paper.kernel.smoother import smoothing_effect
 from flg_nb.reporting.entries import (
     caption,
     cells,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Compute', 'System', 'Cells']
 
-# %% ../../nbs/stats/cells.ipynb #49e76029
+# %% ../../nbs/stats/cells.ipynb #e874cb81
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -39,18 +39,10 @@ from flg_nb.data.pairs import (
     pair_rows,
     source_weights,
 )
-from flg_nb.data.recording import (
-    STRETCH,
-    Recording,
-    assemble,
-    grid_of,
-    recordings,
-    subjects,
-)
+from ..data.recording import STRETCH, Recording, assemble, grid_of, recordings, subjects
 from ..data.trajectories import trajectories
-from .lags.signal import automatic_lag
-from .moments import LONG_NAMES
-from .results import along, attributes, plain, refuse_clashes, shared, tidy
+from .lags.fluctuations import automatic_lag
+from .results import LONG_NAMES, along, attributes, plain, refuse_clashes, shared, tidy
 
 # %% ../../nbs/stats/cells.ipynb #09283bf2
 Compute = Callable[[PairSet], xr.Dataset]
@@ -154,7 +146,7 @@ def _pair_sets(
         sets.append(PairSet(recording, source, successor, int(lag), normalization, measure, root))
     return sets
 
-# %% ../../nbs/stats/cells.ipynb #548b096d
+# %% ../../nbs/stats/cells.ipynb #a8fc7b9d
 class Cells:
     """The cells of a call. The options are those of `geometry`."""
 

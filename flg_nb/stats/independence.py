@@ -6,7 +6,7 @@
 __all__ = ['FEWEST', 'Partition', 'contiguous', 'partition', 'straddling', 'reach', 'parts_to_test', 'too_slow_for',
            'doubt_offsets', 'parts_notice']
 
-# %% ../../nbs/stats/independence.ipynb #7ebee41e
+# %% ../../nbs/stats/independence.ipynb #10bbb4a5
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,7 +50,10 @@ def _with_small_conditions(recording: Recording, cluster: Array, condition: Arra
     small = np.bincount(condition[first])[condition] < FEWEST
     return _joined(cluster, np.where(small, condition, -1 - cluster)) if small.any() else cluster
 
-# %% ../../nbs/stats/independence.ipynb #03144ad2
+# %% ../../nbs/stats/independence.ipynb #43cf0ac9
+_FAR_NEARER = 0.35  # of the mean jump; independent trials would give about 1
+
+
 @dataclass(frozen=True)
 class Partition:
     """Some rows of a recording, cut into nearly independent parts."""
@@ -84,7 +87,7 @@ def _consecutive(recording: Recording) -> bool:
         return False
     first, last = recording.states.read(starts), recording.states.read(starts - 1)
     jumps = np.array([np.abs(state - last).mean(axis=1) for state in first])
-    return bool(jumps.diagonal().mean() < 0.35 * jumps.mean())
+    return bool(jumps.diagonal().mean() < _FAR_NEARER * jumps.mean())
 
 
 def _clock(recording: Recording, cluster: Array) -> Array:
@@ -207,7 +210,11 @@ def parts_to_test(
     tested = replace(pairs.subset(kept), recording=centred)
     return tested, replace(cut, part=cut.part[kept], time=time)
 
-# %% ../../nbs/stats/independence.ipynb #2ccd9e11
+# %% ../../nbs/stats/independence.ipynb #2781320c
+_OFFSET_SHARE = 0.25  # of the variance in the trials' means: blocks then answer another question
+_SLOW_SHARE = 1 / 3  # of the variance in the blocks' means: each then sits in a place of its own
+
+
 def _share_between(recording: Recording, rows: Array, code: Array) -> float:
     """The share of the variance of `rows` that lies between the means of each `code`."""
     chosen = np.unique(np.linspace(0, len(rows) - 1, 2000).astype(int))
@@ -220,7 +227,9 @@ def _share_between(recording: Recording, rows: Array, code: Array) -> float:
 
 def too_slow_for(recording: Recording, cut: Partition) -> bool:
     """Whether the states remember beyond these blocks, which hold all of them."""
-    return cut.blocks and _share_between(recording, np.arange(len(cut.part)), cut.part) > 1 / 3
+    return (
+        cut.blocks and _share_between(recording, np.arange(len(cut.part)), cut.part) > _SLOW_SHARE
+    )
 
 
 def doubt_offsets(pairs: PairSet, cut: Partition) -> None:
@@ -229,7 +238,7 @@ def doubt_offsets(pairs: PairSet, cut: Partition) -> None:
     count = np.count_nonzero(np.bincount(trial))
     if not (cut.blocks and 1 < count < FEWEST):
         return
-    if (share := _share_between(pairs.recording, pairs.source, trial)) > 0.25:
+    if (share := _share_between(pairs.recording, pairs.source, trial)) > _OFFSET_SHARE:
         message = (
             f"With {count} trials the folds are blocks of time, so F says how well more of these "
             f"trials is predicted. Their means hold {share:.0%} of the variance, so a new trial "

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_UNITS', 'Rest', 'rest_of', 'found_in', 'noise_of', 'check_counts', 'known_variances']
 
-# %% ../../nbs/stats/which_noise.ipynb #98580eff
+# %% ../../nbs/stats/which_noise.ipynb #cc8b1338
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,10 @@ def _left_over(target: Array, last: Array) -> float:
 def _half_square(steps: Array) -> float:
     return np.sum(steps**2) / len(steps) / 2
 
-# %% ../../nbs/stats/which_noise.ipynb #b9e3d98a
+# %% ../../nbs/stats/which_noise.ipynb #e9f0a825
+_FEWEST_STEPS = 50  # a correlation from fewer is mostly chance
+
+
 def _turning(news: Array, last: Array) -> float:
     part = np.arange(len(news)) * 8 // len(news) % 2
     news, last = (one / one.std(axis=0).clip(1e-12) for one in (news, last))
@@ -50,7 +53,7 @@ def _leaving(rest: Array, position: Array) -> float:
     size = np.mean(steps**2) + 1e-12
     for lag in range(2, 51):
         first, second = (rows[:2000] for rows in match_rows(position[later], lag))
-        if len(first) >= 50:
+        if len(first) >= _FEWEST_STEPS:
             lowest = min(lowest, np.mean(steps[first] * steps[second]) / size)
     return lowest
 
@@ -106,7 +109,7 @@ def rest_of(values: Array, runs: Array, position: Array) -> Rest:
         signal=signal,
     )
 
-# %% ../../nbs/stats/which_noise.ipynb #0a7d7e75
+# %% ../../nbs/stats/which_noise.ipynb #9a8e35c7
 FEWEST_UNITS = 6  # with fewer, what they share cannot be told from what they do not
 
 
@@ -135,37 +138,52 @@ def _over_poisson(values: Array, runs: Array) -> _OverPoisson:
     sizes = _left_over(now, counts[runs[1]]), _half_square(now - last), _half_square(now - before)
     return _OverPoisson(*np.divide(sizes, now.mean(axis=0).sum() + 1e-12))
 
+# %% ../../nbs/stats/which_noise.ipynb #6c720717
+# Set on the systems in the tests and on public recordings, as said above.
+_NEARLY_POISSON = 0.7  # of the Poisson variance: anything steadier is not counts
+_SMALL_STEPS = 1.5  # of it, over two bins: with no more than this there is little but the noise
+_LEAST_REST = 0.1  # of the motion: a smaller rest is too little to take out
+_PREDICTED = 0.05  # of its news: noise cannot be predicted so well
+_FLIPPING = -0.25  # an echo below this is a map that flips at every step
+_SMOOTHED = 0.15  # smoothness beyond what a decay and a rotation explain
+_TURNING = 0.1  # noise leads nothing, so its turning is 0 on average
+_WINDOWED = -0.3  # a window's contents leave with a correlation of −1/2
+_LASTING = 0.25  # a rest that keeps this much of itself is not white
+_CAMERA_ECHO = -0.06  # white noise on top of a decay
+_JUMPING = 0.5  # the skewness of news that come as spikes
+_LEAST_SIGNAL = 0.1  # without a shared direction this predictable, nothing lies beneath the noise
+
 
 def _kind(values: Array, runs: Array, position: Array) -> str | None:
     counts = _over_poisson(values, runs)
-    as_noisy_as_counts = min(counts.unpredictable, counts.step) > 0.7
-    if as_noisy_as_counts and counts.two_steps < 1.5:
+    as_noisy_as_counts = min(counts.unpredictable, counts.step) > _NEARLY_POISSON
+    if as_noisy_as_counts and counts.two_steps < _SMALL_STEPS:
         return "poisson"
     if values.shape[1] < FEWEST_UNITS:
         return "few"
     rest = rest_of((values - values.mean(axis=0)) / values.std(axis=0), runs, position)
-    if rest.share < 0.1:
+    if rest.share < _LEAST_REST:
         return None
-    if rest.predicted > 0.05 or rest.echo < -0.25:
+    if rest.predicted > _PREDICTED or rest.echo < _FLIPPING:
         return "dynamics"
-    if rest.smoothness - 2 * rest.turning > 0.15:  # a rotation's is up to twice its turning
+    if rest.smoothness - 2 * rest.turning > _SMOOTHED:  # a rotation's is up to twice its turning
         return "filtered"
-    if rest.turning > 0.1:
+    if rest.turning > _TURNING:
         return "dynamics"
-    if rest.leaving < -0.3:
+    if rest.leaving < _WINDOWED:
         return "filtered"
-    if rest.memory > 0.25:
-        has_camera_noise = min(rest.echo, rest.whole_echo) < -0.06
-        return "calcium" if has_camera_noise or rest.skewness > 0.5 else "dynamics"
+    if rest.memory > _LASTING:
+        has_camera_noise = min(rest.echo, rest.whole_echo) < _CAMERA_ECHO
+        return "calcium" if has_camera_noise or rest.skewness > _JUMPING else "dynamics"
     if as_noisy_as_counts:
         return "poisson"
-    return "independent" if rest.signal > 0.1 else None
+    return "independent" if rest.signal > _LEAST_SIGNAL else None
 
-# %% ../../nbs/stats/which_noise.ipynb #9b1571b6
+# %% ../../nbs/stats/which_noise.ipynb #aa5ff4df
 def found_in(recording: Recording) -> str | None:
     """What the rest is: a kind of noise, `"filtered"`, `"dynamics"`, too `"few"`, or nothing."""
     values, runs = _sample(recording)
-    moves = runs.shape[1] >= 50 and np.any(values[runs[1]] != values[runs[2]])
+    moves = runs.shape[1] >= _FEWEST_STEPS and np.any(values[runs[1]] != values[runs[2]])
     return _kind(values, runs, recording.position[: len(values)]) if moves else None
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['smoothed_population', 'smoothed_geometry']
 
-# %% ../../nbs/theory/finite_bandwidth.ipynb #bb947aa7
+# %% ../../nbs/theory/finite_bandwidth.ipynb #ed8d0d03
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import xarray as xr
 from ..core.checks import check_positive
 from ..core.errors import InputError
 from ..core.types import Array
-from ..stats.moments import describe
+from ..stats.results import describe
 from .linear_gaussian import linear_population, over_lag
 from .population import Population, as_matrix, labelled, population_map
 from .systems import LinearGaussian

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Population', 'population_map', 'as_matrix', 'labelled']
 
-# %% ../../nbs/theory/population.ipynb #9e062d79
+# %% ../../nbs/theory/population.ipynb #761f4c89
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +18,8 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..data.normalize import Normalization, inverse_root
 from ..data.pairs import metric_root
-from ..stats.moments import Flow, Moments, describe, observables
-from .fraction_floor import fraction_floor
+from ..stats.moments import Flow, Moments, fraction_floor
+from ..stats.results import describe, observables
 
 # %% ../../nbs/theory/population.ipynb #911caad2
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rows', 'Account', 'UnderLaw']
 
-# %% ../../../nbs/laws/budget/fitted.ipynb #a9ef19ee
+# %% ../../../nbs/laws/budget/fitted.ipynb #ff678619
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,32 +16,27 @@ import numpy as np
 from ...core.errors import SupportWarning, warn
 from ...core.types import Array
 from ...data.pairs import PairSet
-from .borne_out import borne_out
-from .measured import Energies, energies_of, own_map
+from .borne_out import Energies, borne_out, energies_of, own_map
 from .past import Past, gain_from_past, past_of
 from flg_nb.laws.budget.shares import (
+    TOO_FEW,
+    Context,
     Errors,
     Finding,
     Leftover,
-    Model,
-    floor_of,
     in_metric,
     some_pairs,
 )
-from flg_nb.laws.budget.splits import (
-    Holdout,
-    Split,
-    by_regression,
-    by_running,
-    each_error,
-    inputs_read,
-)
+from .splits import Split, by_regression, by_running, each_error, inputs_read
 from ..law import Law, as_tensor, halves
 from ..score import NO_LAW
-from ...stats.context import Context
-from ...stats.regression.linear import five_folds
+from ...stats.moments import floor_of
+from ...stats.regression.linear import Holdout, five_folds
 
-# %% ../../../nbs/laws/budget/fitted.ipynb #c9ad82ef
+# %% ../../../nbs/laws/budget/fitted.ipynb #febc300b
+_FEWEST_PAIRS = 20  # four for each of the five folds
+
+
 class Rows(NamedTuple):
     pair: Array  # the place of each among all the pairs
     pairs: PairSet  # on the signal's own scale
@@ -53,7 +48,7 @@ class Rows(NamedTuple):
 def _rows(law: Any, pairs: PairSet, context: Context, seed: int) -> Rows | None:
     usable = pairs.rho > 0
     places = np.flatnonzero(usable & law.held[pairs.source] if not law.filters else usable)
-    if len(places) < 20:
+    if len(places) < _FEWEST_PAIRS:
         return None
     chosen = places[some_pairs(pairs.subset(places), seed)]
     repeats = int(np.clip(min(20_000, 2**22 // pairs.n_units) // len(chosen), 1, 16))
@@ -62,10 +57,18 @@ def _rows(law: Any, pairs: PairSet, context: Context, seed: int) -> Rows | None:
     folds = Holdout(five_folds(law.part[some.source[::repeats]]).repeat(repeats), repeats)
     return Rows(chosen, some, inside, inputs_read(law, some, inside.inputs), folds)
 
-# %% ../../../nbs/laws/budget/fitted.ipynb #b0948b21
+# %% ../../../nbs/laws/budget/fitted.ipynb #e399dace
+_ERROR_IF_BENT, _ERROR_FOR_COUNTS = 0.04, 0.02  # in F, from the approximate posterior
+_FAINT = 4  # standard errors of the signal's motion that a law may have missed
+
+
 def _either_way(law: Any, best: Errors, doubt: float) -> list[Errors]:
     """The errors with less and with more process noise."""
-    size = 0.04 if law.bends else 0.02 * (law.filters and law.noise == "poisson")
+    size = (
+        _ERROR_IF_BENT
+        if law.bends
+        else _ERROR_FOR_COUNTS * (law.filters and law.noise == "poisson")
+    )
     left = ("given_state", "given_inputs", "given_past")
     shifts = np.array([-size - doubt, size + doubt / 2]) * best.given_nothing
     return [best._replace(**{name: getattr(best, name) + one for name in left}) for one in shifts]
@@ -75,7 +78,7 @@ def _resized(errors: Errors, factor: float) -> Errors:
     """The same shares of a signal whose motion is larger by this factor."""
     return Errors(1 - factor * (1 - errors.noise_share), *np.multiply(errors[1:], factor))
 
-# %% ../../../nbs/laws/budget/fitted.ipynb #af5dbcb4
+# %% ../../../nbs/laws/budget/fitted.ipynb #6b7a083a
 class _Tally(NamedTuple):
     rows: Rows
     energies: Energies
@@ -91,7 +94,9 @@ class _Tally(NamedTuple):
         """The least and the greatest size of the signal's motion, over the estimate."""
         signal = self.energies.means(self.kept)[1:]
         least, greatest = np.sort(signal / signal.mean())
-        return least if borne_out else least / (1 + 4 * self.doubt), greatest + 4 * self.doubt
+        return least if borne_out else least / (
+            1 + _FAINT * self.doubt
+        ), greatest + _FAINT * self.doubt
 
     def errors(self, each: Array, past_gain: Any, like: Array | None = None) -> Errors:
         """`like` are the errors of the whole law, if `each` are those of a refit."""
@@ -102,7 +107,11 @@ class _Tally(NamedTuple):
         errors = Errors(1 - larger * (drawn + shown) / 2 / recorded, *means)
         return errors._replace(given_past=errors.given_inputs * (1 - np.sum(weight * past_gain)))
 
-# %% ../../../nbs/laws/budget/fitted.ipynb #b4117128
+# %% ../../../nbs/laws/budget/fitted.ipynb #3a062103
+_ENOUGH_OWN = 0.1  # a refit whose half holds less of the rows than this is judged on all of them
+_SAME_PACE = 1 / 4  # runs may move the signal this much more or less than the draws do
+
+
 @dataclass(frozen=True)
 class _Splitting:
     law: Any
@@ -135,7 +144,9 @@ class _Splitting:
         drawn = pairs.inner(pairs.normalization.linear(self.drawn[1]))
         gap = each[0] - drawn
         chance = 3 * np.linalg.norm(gap * pairs.rho) * np.sqrt(self.rows.folds.repeats)
-        return bool(abs(pairs.rho @ gap) < (pairs.rho @ drawn) / 4 + min(chance, pairs.rho @ drawn))
+        return bool(
+            abs(pairs.rho @ gap) < _SAME_PACE * (pairs.rho @ drawn) + min(chance, pairs.rho @ drawn)
+        )
 
     def refitted(self, parts: Split, each: Array) -> Iterator[tuple[Array, Array]]:
         """The errors and the mean steps, changed by as much as each refit changes them.
@@ -145,12 +156,12 @@ class _Splitting:
         pairs, step = self.rows.pairs, parts.step.mean(axis=0)
         for refit, half in zip(self.law.refits, halves(self.law.part), strict=True):
             own = np.isin(pairs.source, half)
-            weight = own / (pairs.rho @ own) if own.mean() > 0.1 else np.ones(len(own))
+            weight = own / (pairs.rho @ own) if own.mean() > _ENOUGH_OWN else np.ones(len(own))
             again, its_each = self.run(refit)
             change = again.step.mean(axis=0) - step
             yield each + weight * (its_each - each), step + weight[:, None] * change
 
-# %% ../../../nbs/laws/budget/fitted.ipynb #4d5e1ff9
+# %% ../../../nbs/laws/budget/fitted.ipynb #812ebb2a
 class Account(NamedTuple):
     """A finding, and what `geometry` needs beside it."""
 
@@ -162,18 +173,14 @@ class Account(NamedTuple):
 
 
 @dataclass(frozen=True)
-class UnderLaw(Model):
+class UnderLaw:
+    """The budget of one system under its fitted law."""
+
     law: Any
     normalize: Any
     intervals: bool
     seed: int
     history: int = 0
-
-    name = "fitted law of motion"
-
-    @property
-    def denoises(self) -> bool:
-        return self.law.filters
 
     @cached_property
     def _borne_out(self) -> bool | None:
@@ -183,7 +190,7 @@ class UnderLaw(Model):
     def _past(self) -> Past:
         return past_of(self.law, self.history, self.seed)
 
-    def find(self, pairs: PairSet, context: Context) -> Finding | str:
+    def __call__(self, pairs: PairSet, context: Context) -> Finding | str:
         found = self.account(pairs, context)
         return found.finding if isinstance(found, Account) else found
 
@@ -195,7 +202,7 @@ class UnderLaw(Model):
         own, scale = own_map(law, pairs.normalization, self.normalize)
         rows = _rows(law, replace(pairs, normalization=own), context, self.seed)
         if rows is None:
-            return "The pairs are too few to tell."
+            return TOO_FEW
         splitting = _Splitting(law, rows, self.seed)
         if runs := self._borne_out is not False:
             parts, each = splitting.run(law)

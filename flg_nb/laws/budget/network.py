@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UnderNetwork']
 
-# %% ../../../nbs/laws/budget/network.ipynb #ebdb6caa
+# %% ../../../nbs/laws/budget/network.ipynb #7b0ef165
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,29 +17,33 @@ from ...core.progress import progress
 from ...core.types import Array
 from ...data.arrays import subsample
 from ...data.pairs import PairSet
-from .shares import Errors, Finding, Model, floor_of, in_metric
+from .shares import TOO_FEW, Context, Errors, Finding, in_metric
 from .splits import inputs_read
 from ..law import as_tensor
 from ..network import NetworkLaw
-from ...stats.context import Context
 from ...stats.independence import contiguous
+from ...stats.moments import floor_of, over_successors
 from ...stats.regression.linear import held_out_ridge, with_curves
 
-# %% ../../../nbs/laws/budget/network.ipynb #c390dadf
-_DRAWS, _MOST_PAIRS = 16, 10_000
+# %% ../../../nbs/laws/budget/network.ipynb #8b55163f
+_DRAWS, _MOST_PAIRS = 16, 10_000  # together they bound the number of steps that we take
+_FEWEST_TRIALS = 3  # at one step: the pair's own, and two others to scatter
 
 
 def _donors(step: Array, chosen: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """(draw, pair): other pairs at the step of each chosen one. And how many there are to draw."""
     order = np.argsort(step, kind="stable")
     start, end = (np.searchsorted(step[order], step[chosen], side) for side in ("left", "right"))
-    start, end = np.where(end - start < 3, [[0], [len(step)]], [start, end])
+    start, end = np.where(end - start < _FEWEST_TRIALS, [[0], [len(step)]], [start, end])
     onward = rng.integers(1, end - start, size=(_DRAWS, len(chosen)))
     return order[
         start + (np.argsort(order)[chosen] - start + onward) % (end - start)
     ], end - start - 1
 
-# %% ../../../nbs/laws/budget/network.ipynb #908fc543
+# %% ../../../nbs/laws/budget/network.ipynb #cd2dfef5
+_FOLDS = 5  # of the regression on the inputs; each needs a pair
+
+
 def _squared(values: Array) -> Array:
     return np.einsum("...i,...i", values, values)
 
@@ -52,9 +56,11 @@ def _parts(law: NetworkLaw, pairs: PairSet, states: Tensor, inputs: Tensor, seed
         for now in inputs.unbind(dim=2):
             ends = law.draw(ends, now, generator)
         steps.append(in_metric(pairs, law.activity(ends - states)))
-    scatter = _squared(steps[0] - steps[0].mean(axis=0)).sum(axis=0) / (_DRAWS - 1)
+    by_state = steps[0].swapaxes(0, 1).reshape(_DRAWS * len(states), -1)
+    equal, count = np.full(len(by_state), 1 / _DRAWS), np.full(len(states), _DRAWS)
+    found = over_successors(by_state, equal, count, True, _squared)
     noise = _squared(steps[0] - steps[-1]).mean(axis=0) / 2
-    return np.array([_squared(steps[0]).mean(axis=0), scatter, noise])
+    return np.array([found.spread + found.coherent, found.spread, noise])
 
 
 def _left_by_inputs_alone(pairs: PairSet, rows: Array, step: Array) -> Array:
@@ -62,20 +68,25 @@ def _left_by_inputs_alone(pairs: PairSet, rows: Array, step: Array) -> Array:
     if not rows.size or pairs.recording.inputs is None:
         return _squared(step)
     read = pairs.recording.inputs.read(rows).reshape(len(step), -1)
-    return _squared(step - held_out_ridge(with_curves(read), step, contiguous(len(step), 5)))
+    return _squared(step - held_out_ridge(with_curves(read), step, contiguous(len(step), _FOLDS)))
 
-# %% ../../../nbs/laws/budget/network.ipynb #5bee2810
+# %% ../../../nbs/laws/budget/network.ipynb #e38a05aa
+_SAME_SIZE = (
+    0.1  # beyond this and chance, the drawn inputs do not move the states as the real ones did
+)
+
+
 @dataclass(frozen=True)
-class UnderNetwork(Model):
+class UnderNetwork:
+    """The budget that a network's own step gives."""
+
     law: NetworkLaw
     random_state: int
 
-    name = "network's own law"
-
-    def find(self, pairs: PairSet, context: Context) -> Finding | str:
+    def __call__(self, pairs: PairSet, context: Context) -> Finding | str:
         law, seed, usable = self.law, self.random_state, np.flatnonzero(pairs.rho > 0)
-        if len(usable) < 5:
-            return "The pairs are too few to tell."
+        if len(usable) < _FOLDS:
+            return TOO_FEW
         chosen = usable[subsample(len(usable), _MOST_PAIRS, seed)]
         some, rows = pairs.subset(chosen), context.inputs
         step = pairs.recording.step[pairs.source]
@@ -94,7 +105,7 @@ class UnderNetwork(Model):
             values if some.root is None else values @ some.root for values in some.read()
         )
         size = some.rho @ total / (some.rho @ _squared(real))
-        if abs(size - 1) > 0.1 + 3 / np.sqrt(len(some)):
+        if abs(size - 1) > _SAME_SIZE + 3 / np.sqrt(len(some)):
             reason = (
                 f"Inputs from other trials make the mean squared step {size:.2g} times the "
                 "recorded one, so stepping the network gives no shares. Use explain(law.signal)."

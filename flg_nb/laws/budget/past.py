@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Past', 'past_of', 'gain_from_past']
 
-# %% ../../../nbs/laws/budget/past.ipynb #2fb8fe4e
+# %% ../../../nbs/laws/budget/past.ipynb #3ab93131
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -19,17 +19,16 @@ from ...core.errors import InputError
 from ...core.threads import one_torch_thread
 from ...core.types import Array
 from ...data.pairs import PairSet
-from .shares import in_metric
-from .splits import Holdout, inputs_read, visible
+from .shares import Context, in_metric
+from .splits import inputs_read, visible
 from ..law import Law, as_tensor
 from ..noisy.filter import smooth
 from ..noisy.filtered import FilteredLaw, states_by_row
 from ..noisy.rank import clipped_gains, loss
 from ..noisy.state_space import Batch, StateSpace
-from ...stats.context import Context
-from ...stats.regression.linear import standard, with_curves
+from ...stats.regression.linear import Holdout, ridge_matrix, standard, with_curves
 
-# %% ../../../nbs/laws/budget/past.ipynb #544dad66
+# %% ../../../nbs/laws/budget/past.ipynb #f64cdede
 def _lengthened(model: StateSpace, history: int, weights: Tensor, kicks: Tensor) -> StateSpace:
     """The model's own dimensions come first, and then the copies, the latest first."""
     size, rank, n_copied = len(model.process), model.rank, history * model.rank
@@ -77,14 +76,17 @@ def _fitted(model: StateSpace, batches: list[Batch], history: int, seed: int) ->
             predictors.append(_predictors(model, history, states[:, :-1], inputs)[inside])
             kicks.append((states[:, 1:, :rank] - expected[..., :rank])[inside])
         x, kick = torch.cat(predictors), torch.cat(kicks)
-        weights = torch.linalg.solve(x.T @ x + torch.eye(x.shape[1]), x.T @ kick)
+        weights = x.new_tensor(ridge_matrix(x.numpy(), kick.numpy(), penalty=1 / len(x)))
         left = kick - x @ weights
         longer = _lengthened(
             model, history, weights, left.T @ left / len(x) + 1e-5 * torch.eye(rank)
         )
     return longer
 
-# %% ../../../nbs/laws/budget/past.ipynb #818f31fc
+# %% ../../../nbs/laws/budget/past.ipynb #5d49c421
+_MOST_DIMENSIONS = 128  # of the longer state; the filter's cost grows as their cube
+
+
 class Past(NamedTuple):
     states: Array  # a draw, for each row of the recording, that allows for the past
     helps: bool
@@ -93,8 +95,10 @@ class Past(NamedTuple):
 def past_of(law: Law, history: int, seed: int) -> Past:
     if not isinstance(law, FilteredLaw):
         return Past(law.visited, helps=True)
-    if (history + 1) * law.rank > 128:
-        raise InputError(f"A law of rank {law.rank} allows history={128 // law.rank - 1} at most.")
+    if (history + 1) * law.rank > _MOST_DIMENSIONS:
+        raise InputError(
+            f"A law of rank {law.rank} allows history={_MOST_DIMENSIONS // law.rank - 1} at most."
+        )
     data, held = law.data_of(law.recording), law.part % 4 == 1
     trained_on, tested_on = (
         data.sample(np.flatnonzero(rows), 4000, seed) for rows in (~held, held)

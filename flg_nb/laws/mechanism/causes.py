@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CAUSES', 'causes']
 
-# %% ../../../nbs/laws/mechanism/causes.ipynb #82ee9996
+# %% ../../../nbs/laws/mechanism/causes.ipynb #03ae0d6a
 import numpy as np
 import xarray as xr
 
@@ -16,9 +16,10 @@ from ...data.normalize import fit_normalization
 from ...data.pairs import PairSet, label_groups, pair_rows
 from ..law import Law, as_tensor
 from ...stats.independence import partition
+from ...stats.jackknife import N_PARTS, standard_error, t_quantile
 from ...stats.moments import ratio
 
-# %% ../../../nbs/laws/mechanism/causes.ipynb #517f3b82
+# %% ../../../nbs/laws/mechanism/causes.ipynb #7d33ac98
 CAUSES = ["state", "inputs", "noise"]
 
 
@@ -35,25 +36,24 @@ def _products(law: Law, pairs: PairSet, rest: Array) -> Array:
     return products
 
 
-def _jackknife_limits(value: Array, without: Array) -> tuple[Array, Array]:
-    """95% limits, from the values without each of several parts. NaN for fewer than two."""
-    from scipy.special import stdtrit
-
-    if len(without) < 2:
-        return value * np.nan, value * np.nan
-    margin = stdtrit(len(without) - 1, 0.975) * np.sqrt(len(without) - 1) * without.std(axis=0)
-    return value - margin, value + margin
+def _with_limits(replicates: Array) -> Array:
+    """A value and its 95% limits, from it and the same without each of two or more parts."""
+    value, n_parts = replicates[0], len(replicates) - 1
+    margin = t_quantile(0.95, n_parts - 1) * standard_error(replicates) if n_parts > 1 else np.nan
+    return np.array([value, value - margin, value + margin])
 
 
 def _shares(products: Array, part: Array) -> Array:
     """The shares, their lower limits and their upper limits."""
     total = products.sum(axis=0)
-    without = np.array([total - products[part == one].sum(axis=0) for one in np.unique(part)])
-    share = ratio(total, total.sum())
+    totals = np.array([total, *(total - products[part == one].sum(0) for one in np.unique(part))])
     with np.errstate(invalid="ignore"):
-        return np.array([share, *_jackknife_limits(share, ratio(without.T, without.sum(1)).T)])
+        return _with_limits(ratio(totals, totals.sum(axis=1, keepdims=True)))
 
-# %% ../../../nbs/laws/mechanism/causes.ipynb #9ef76fd5
+# %% ../../../nbs/laws/mechanism/causes.ipynb #1dfdeb6b
+_FEWEST_PARTS = 4  # without any one of them, several products of different parts must remain
+
+
 def _square_circulation(states: Array, pairs: PairSet, part: Array) -> Array:
     """‖W‖², up to a factor and free of bias: from all parts, and then without each."""
     states, matrices = states - states.mean(axis=0), []
@@ -68,19 +68,20 @@ def _square_circulation(states: Array, pairs: PairSet, part: Array) -> Array:
 
 def _circulation_at_rest(law: Law, pairs: PairSet, rest: Array, part: Array, seed: int) -> Array:
     """Its ratio to the recorded circulation, with limits. NaN unless that is clearly above 0."""
-    if not law.input_names or len(np.unique(part)) < 4:
+    if not law.input_names or len(np.unique(part)) < _FEWEST_PARTS:
         return np.full(3, np.nan)
     recorded = _square_circulation(law.visited, pairs, part)
-    if not _jackknife_limits(recorded[0], recorded[1:])[0] > 0:
+    if not _with_limits(recorded)[1] > 0:
         return np.full(3, np.nan)
     first, trial = np.unique_inverse(law.recording.first_rows())
     elapsed = law.recording.step - law.recording.step[first][trial]
     held = np.broadcast_to(rest, (len(first), elapsed.max() + 1, len(rest)))
     at_rest = law.run(law.visited[first], held, seed)[trial, elapsed]
     kept = _square_circulation(at_rest, pairs, part) / recorded
-    return np.sqrt(np.clip([kept[0], *_jackknife_limits(kept[0], kept[1:])], 0, None))
+    return np.sqrt(np.clip(_with_limits(kept), 0, None))
 
-# %% ../../../nbs/laws/mechanism/causes.ipynb #6ca14728
+# %% ../../../nbs/laws/mechanism/causes.ipynb #dc4921a7
+_NOTABLE = 0.02  # a convention: the verdict does not remark on a smaller share
 _NAMES = {
     "share": "share of the step's energy that this part causes",
     "mean_square_step": "mean squared step",
@@ -98,7 +99,7 @@ def _in_words(law: Law, shares: Array, kept: Array) -> str:
     lines = [
         f"The state's own motion causes {state} of the step, the inputs {inputs} and noise {noise}."
     ]
-    if shares[0].min() < -0.02:
+    if shares[0].min() < -_NOTABLE:
         lines.append("A negative share works against the others, as a leak does against a push.")
     if np.isfinite(kept[0]):
         line = "With the inputs at rest, {:.0%} ({:.0%} to {:.0%}) of the circulation is left"
@@ -120,7 +121,7 @@ def causes(
     pairs = PairSet(recording, *pair_rows(recording, 1), 1, fit_normalization(recording, None))
     grid, members = label_groups(pairs, by) if by else (xr.DataArray(0), {0: np.arange(len(pairs))})
     products, kept = _products(law, pairs, rest), np.full(3, np.nan)
-    part = partition(recording, pairs.source, groups, 10, random_state).part
+    part = partition(recording, pairs.source, groups, N_PARTS, random_state).part
     if not by:
         kept = _circulation_at_rest(law, pairs, rest, part, random_state)
     shares, size = np.full((grid.size, 3, len(CAUSES)), np.nan), np.full(grid.size, np.nan)

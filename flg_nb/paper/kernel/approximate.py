@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['worth_approximating', 'approximate_moments']
 
-# %% ../../../nbs/paper/kernel/approximate.ipynb #11169d68
+# %% ../../../nbs/paper/kernel/approximate.ipynb #a6cc09f5
 from collections.abc import Callable
 from typing import Any
 
@@ -16,14 +16,17 @@ from ...core.types import Array
 from ...data.arrays import block_slices, subsample
 from ...data.pairs import PairSet
 from .smoother import Smoother, Tally
-from ...stats.engine import Engine
-from ...stats.kernel_sums import Exponent, kernel_rows, reach
+from ...stats.kernel_sums import Engine, Exponent, kernel_rows, reach
 from ...stats.moments import Moments, Wanted, add_standard_errors, ratio
 
-# %% ../../../nbs/paper/kernel/approximate.ipynb #f77a8cd2
+# %% ../../../nbs/paper/kernel/approximate.ipynb #c7940745
+_MOST_WORK = 4e11  # some 70,000 pairs of 64 units
+_ALWAYS_EXACT = 20_000  # pairs; approximating so few would save little
+
+
 def worth_approximating(n_pairs: int, n_units: int) -> bool:
     """The rule behind `approximate="auto"`."""
-    return n_pairs > 20_000 and n_pairs**2 * (n_units + 16) > 4e11
+    return n_pairs > _ALWAYS_EXACT and n_pairs**2 * (n_units + 16) > _MOST_WORK
 
 # %% ../../../nbs/paper/kernel/approximate.ipynb #d492f370
 _LANDMARKS, _FIRST_ROWS, _MOST_ROWS, _TARGET = 512, 2048, 8192, 2e-3
@@ -70,7 +73,7 @@ def _pseudo_inverse(landmarks: Array, epsilon: float) -> Array:
     exponent = Exponent(landmarks, landmarks, epsilon, np.float64, Engine())
     return np.linalg.pinv(np.exp(exponent(slice(None), slice(None))), 1e-6, hermitian=True)
 
-# %% ../../../nbs/paper/kernel/approximate.ipynb #77dba6fe
+# %% ../../../nbs/paper/kernel/approximate.ipynb #376adf25
 class _Approximation(_Passes):
     """The Nyström rows of all pairs and the exact rows of the drawn ones."""
 
@@ -118,7 +121,10 @@ class _Approximation(_Passes):
         sums[(mass <= 0) | (mass * square < self.smoother.pairs.inner(successors))] = 0
         return self.smoother.rows(x, dx, sums, self.epsilon)
 
-# %% ../../../nbs/paper/kernel/approximate.ipynb #9b292b73
+# %% ../../../nbs/paper/kernel/approximate.ipynb #a828c10f
+_DOUBTFUL = 0.01  # a relative error above this is worth a warning
+
+
 def _lend(fit: _Approximation, tally: Tally, self_mass: Array) -> None:
     """Add the successors' share of the spread tensor: approximate, with the drawn rows swapped."""
     share, size = fit.smoother.pairs.rho * self_mass, len(fit.x)
@@ -145,7 +151,7 @@ def _record_errors(moments: Moments, fit: _Approximation) -> None:
     moments.rates["circulation_se"] = float(np.sqrt(squared / len(x) + rounding**2))
     moments.diagnostics["exact_rows"] = len(x)
     error = fit.relative_error()
-    if error > 0.01:
+    if error > _DOUBTFUL:
         message = (
             f"The approximation's standard error is {error:.1%} of a trace. "
             "Widen the kernel, or pass approximate=False."

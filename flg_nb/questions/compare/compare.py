@@ -5,73 +5,27 @@
 # %% auto #0
 __all__ = ['named_systems', 'check_steps', 'compare']
 
-# %% ../../../nbs/questions/compare/compare.ipynb #6a271f2c
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, product
-from math import comb
+# %% ../../../nbs/questions/compare/compare.ipynb #08bf8d82
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ...core.checks import as_list, check_choice, check_positive, entry_point
-from ...core.errors import InputError, about, collect_warnings, relay
+from ...core.errors import InputError, about
 from ...core.words import listed
 from ...data.recording import Recording, Trajectories, grid_of, recordings, stack
 from ...data.trajectories import trajectories
-from ...laws.asking import one_fit_each, signals_for
-from ...paper.estimators import kind_of, resolved
-from ...paper.geometry import geometry
-from ...paper.latent import Latent
-from .answers import compare_answers
-from .differences import across_seeds, differences, finding
-from .robustness import ORDERED, run_variants
-from ...stats.jackknife import OBSERVABLES
-from ...stats.moments import LONG_NAMES
-from ...stats.protocol import Options, warn_unread
-from ...stats.results import along, refuse_clashes, shared, tidy
+from ...laws.asking import one_fit_each
+from ...paper.estimators import resolved
+from ...paper.geometry import OBSERVABLES
+from ...paper.protocol import EstimatorOptions
+from .answers import COMPARISONS, SHARES, SPEEDS, Comparison
+from ...stats.options import warn_unread
+from ...stats.results import LONG_NAMES, refuse_clashes, tidy
 
-# %% ../../../nbs/questions/compare/compare.ipynb #c46abaa9
-_MOST_IN_PAIRS = 4  # beyond this many systems, a sentence for each pair is too long to read
-
-
-def _ranking(cell: xr.Dataset, name: str) -> Iterator[str]:
-    """The order of many systems, and the finding on the two ends."""
-    values = cell[name].to_series()
-    ranked = values.dropna().sort_values(ascending=False, kind="stable")
-    if len(ranked) < len(values):
-        yield f"{name}: {', '.join(values.index[values.isna()])} cannot be compared here."
-    if len(ranked) < 2:
-        return
-    entries = [f"{system} ({value:.3g})" for system, value in ranked.items()]
-    if len(entries) > 7:
-        entries[3:-3] = [f"{len(entries) - 6} others"]
-    clear, pairs = int((cell[f"{name}_difference_low"] > 0).sum()), comb(len(ranked), 2)
-    yield f"{name}: from the top, {', '.join(entries)}; {clear} of {pairs} pairs differ clearly."
-    yield finding(cell, name, ranked.index[0], ranked.index[-1])
-
-
-def _findings(cell: xr.Dataset, signal: xr.Dataset) -> Iterator[str]:
-    """The sentences on one cell. Under noise they are about the `signal`."""
-    systems = cell["system"].values.tolist()
-    shares = zip(systems, cell["noise_share"].values, strict=True)
-    noisy = [f"{name} ({share:.0%})" for name, share in shares if share > 0]
-    if noisy:
-        yield (
-            f"Some of the observed motion is measurement noise in {', '.join(noisy)}, "
-            "so these findings are about the signals, each on its own scale."
-        )
-    judged = signal if noisy else cell
-    for name in ORDERED:
-        if len(systems) > _MOST_IN_PAIRS:
-            findings = list(_ranking(judged, name))
-        else:
-            findings = [finding(judged, name, *pair) for pair in combinations(systems, 2)]
-        for line in findings:
-            yield f"signal {line}" if noisy else line
-
-
+# %% ../../../nbs/questions/compare/compare.ipynb #82088e09
 def _on_pooling(systems: dict[str, Trajectories]) -> list[str]:
     """Whole-number keys are taken for seeds, although a user may have meant checkpoints."""
     grids = [grid_of(one) for one in systems.values()]
@@ -82,15 +36,14 @@ def _on_pooling(systems: dict[str, Trajectories]) -> list[str]:
     return [f"Runs {listed(seeds)} were pooled as seeds. {advice}"] if seeds else []
 
 
-def _verdicts(table: xr.Dataset, signal: xr.Dataset, notes: list[str]) -> xr.DataArray:
-    like = table["transport"].isel(system=0, drop=True).reset_coords(drop=True)
-    texts = []
-    for index in np.ndindex(like.shape):
-        at = dict(zip(like.dims, index, strict=True))
-        texts.append("\n".join([*_findings(table.isel(at), signal.isel(at)), *notes]))
+def _verdicts(found: Comparison, notes: list[str]) -> xr.DataArray:
+    """The sentences of each cell, and then the notes."""
+    like = found.like.isel(system=0, drop=True).reset_coords(drop=True)
+    places = [dict(zip(like.dims, index, strict=True)) for index in np.ndindex(like.shape)]
+    texts = ["\n".join([*found.findings(at), *notes]) for at in places]
     return like.copy(data=np.reshape(texts, like.shape))
 
-# %% ../../../nbs/questions/compare/compare.ipynb #5dfd6ff7
+# %% ../../../nbs/questions/compare/compare.ipynb #ec10261e
 def named_systems(data: Any, dt: float | None, caller: str) -> dict[str, Trajectories]:
     """The systems of a dictionary, or along a dimension `system`. Errors name the `caller`."""
     if not isinstance(data, Mapping):
@@ -118,7 +71,7 @@ def named_systems(data: Any, dt: float | None, caller: str) -> dict[str, Traject
         raise InputError("Apart from 'seed', the systems must have the same extra dimensions.")
     return systems
 
-
+# %% ../../../nbs/questions/compare/compare.ipynb #ac612891
 _SAME_STEP = 0.02  # frame rates differ by about this much between sessions
 
 
@@ -138,9 +91,12 @@ def check_steps(each: list[Recording], step_with_step: bool = True) -> None:
             "longer one. Bin the systems alike, with prepare(bin_width=...)."
         )
 
-# %% ../../../nbs/questions/compare/compare.ipynb #6bfe1ee1
+# %% ../../../nbs/questions/compare/compare.ipynb #61a771c6
+_COMPARED: dict[str, str] = {name: LONG_NAMES[name] for name in OBSERVABLES} | {
+    name: name for name in SHARES + SPEEDS
+}
 _NAMES = {
-    f"{name}_difference": f"{LONG_NAMES[name]}: system minus system_" for name in OBSERVABLES
+    f"{name}_difference": f"{words}: system minus system_" for name, words in _COMPARED.items()
 } | {
     "n_seeds": "number of seeds",
     "variant_value": "the quantity under a change of settings",
@@ -148,43 +104,7 @@ _NAMES = {
     "verdict": "the findings in words, one a line",
 }
 
-
-_BY_THE_DATA = {"estimator": "auto", "bandwidth": None, "epsilon": None, "approximate": "auto"}
-
-
-def _any_noisy(systems: dict[str, Trajectories], options: Options, client: Any) -> bool:
-    """This fits the laws that are needed, all at once, so that a `client` can share them out."""
-    each = [(name, one) for name, system in systems.items() for one in recordings(system)]
-    names = [f"System {name!r}" for name, _ in each]
-    return any(
-        signal.noise for signal in signals_for(names, [one for _, one in each], options, client)
-    )
-
-
-def _table(systems: dict[str, Trajectories], options: dict[str, Any]) -> xr.Dataset:
-    results = {}
-    for name, system in systems.items():
-        with about(f"System {name!r}"):
-            results[name] = geometry(system, **options)
-    if any("noise_share" in result for result in results.values()):  # the clean ones have none
-        for result in results.values():
-            share = result.get("noise_share", np.nan * result["transport"])
-            result["noise_share"] = share.where(result["estimator"].isin([Latent.name]), 0)
-    parts = [
-        across_seeds(result, OBSERVABLES, options["confidence"]) for result in results.values()
-    ]
-    own = {*parts[0].dims, "lag", "tau", "bandwidth", "estimator"}
-    table = along(
-        [part.drop_vars(set(part.coords) - own) for part in parts], "system", list(systems)
-    )
-    each = {name: json.loads(result.attrs["settings"]) for name, result in results.items()}
-    first = next(iter(each.values()))
-    settings = {key: shared([one[key] for one in each.values()]) for key in first}
-    table.attrs = next(iter(results.values())).attrs | {"settings": json.dumps(settings)}
-    with np.errstate(invalid="ignore"):
-        return table.assign(differences(table, OBSERVABLES).data_vars)
-
-# %% ../../../nbs/questions/compare/compare.ipynb #4a536efc
+# %% ../../../nbs/questions/compare/compare.ipynb #134f3ef5
 @entry_point
 @one_fit_each()
 def compare(
@@ -234,7 +154,7 @@ def compare(
         `verdict`, which compares the signals if any system is noisy. It has a
         sentence on each pair of up to four systems, and ranks more.
     """
-    options = {
+    options: dict[str, Any] = {
         "lag": lag,
         "estimator": estimator,
         "bandwidth": bandwidth,
@@ -252,8 +172,9 @@ def compare(
         "device": device,
         "random_state": random_state,
         "confidence": check_positive("confidence", confidence),
+        "robustness": robustness,
     }
-    smoothing = Options(bandwidth=bandwidth, epsilon=epsilon, approximate=approximate)
+    smoothing = EstimatorOptions(bandwidth=bandwidth, epsilon=epsilon, approximate=approximate)
     options["estimator"] = estimator = resolved(estimator, smoothing)
     if isinstance(lag, str):
         raise InputError(f"Systems are compared at the same lag, so give a number, not {lag!r}.")
@@ -261,7 +182,7 @@ def compare(
     labels = {*([] if by is None else as_list("by", by)[0])}
     extra = {dim for system in systems.values() for dim in grid_of(system).dims} - {"seed"}
     refuse_clashes(labels | extra, {"seed", "system", "system_", "quantity", "variant", *_NAMES})
-    check_choice("of", of, [None, "budget", "timescales"])
+    check_choice("of", of, list(COMPARISONS))
     driving = {"inputs": inputs, "input_delay": input_delay, "history": history}
     given = {"inputs": inputs is not None, "input_delay": input_delay, "history": history}
     for name in [name for name in given if given[name] and of != "budget"]:
@@ -269,28 +190,5 @@ def compare(
     check_steps(
         [one for system in systems.values() for one in recordings(system)], of != "timescales"
     )
-    if of is not None:
-        return compare_answers(systems, of, options | driving, _on_pooling(systems))
-    noise_options = Options(noise=noise, groups=groups, device=device, random_state=random_state)
-    noisy = _any_noisy(systems, noise_options, client)
-    with collect_warnings(discard=True) as doubts:
-        table = signal = _table(systems, options)
-    # The verdict reads the noise, and the variants read the options of other estimators.
-    for name in ["noise", *(kind_of("dense").reads if robustness else [])]:
-        doubts.pop(f"unread {name}", None)
-    relay(doubts)
-    if noisy and "noise_share" not in table:
-        with collect_warnings(discard=True):
-            signal = _table(systems, options | _BY_THE_DATA)
-    ends, zero = ["", "_low", "_high"], xr.zeros_like(table["pair_transport"])
-    if "noise_share" not in signal:
-        signal = signal.assign(noise_share=zero)
-    for name in ["noise_share", "fraction_floor", *map("".join, product(ORDERED[:2], ends))]:
-        values = signal[name].reset_coords(drop=True).broadcast_like(zero)
-        if name == "noise_share":
-            table[name] = values
-        else:
-            table[f"signal_{name}"] = values.where(noisy or kind_of(estimator).denoises)
-    if robustness and len(systems) > 1:
-        table = table.assign(run_variants(systems, options, table).data_vars)
-    return tidy(table.assign(verdict=_verdicts(table, signal, _on_pooling(systems))), _NAMES)
+    found = COMPARISONS[of](systems, options | driving if of == "budget" else options)
+    return tidy(found.table.assign(verdict=_verdicts(found, _on_pooling(systems))), _NAMES)

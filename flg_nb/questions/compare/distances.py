@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['distances']
 
-# %% ../../../nbs/questions/compare/distances.ipynb #57ddcd05
+# %% ../../../nbs/questions/compare/distances.ipynb #e34a2110
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -33,7 +33,7 @@ from ...laws.asking import signals_of
 from .compare import check_steps, named_systems
 from .fingerprint import as_points, fingerprint, persistent_scores
 from .law_fingerprint import law_fingerprints, named_laws
-from ...stats.protocol import Options
+from ...stats.options import Options
 from ...stats.results import along, attributes, refuse_clashes, tidy
 
 # %% ../../../nbs/questions/compare/distances.ipynb #b223d445
@@ -129,7 +129,8 @@ def _matrix_and_map(names: list[str], fingerprints: list[Array]) -> xr.Dataset:
     }
     return xr.Dataset(variables, {"system": names, "system_": names, "axis": [1, 2]})
 
-# %% ../../../nbs/questions/compare/distances.ipynb #28ed6daf
+# %% ../../../nbs/questions/compare/distances.ipynb #3016b663
+_NEARLY_ALL = 0.8  # of a system's units: if so many carry over, its width shows in its fingerprint
 _NAMES = {
     "distance": "distance between the systems' motion",
     "self_distance": "distance between two halves of the system's data",
@@ -142,7 +143,9 @@ _NAMES = {
 def _warn_of_widths(parts: list[_Part], fingerprints: dict[str, Array]) -> None:
     """Without noise nearly every unit carries over, so a wide network looks unlike a narrow one."""
     kept = {name: one.shape[1] for name, one in fingerprints.items() if one.size}
-    full = [p.name for p in parts if kept.get(p.name, 0) >= 0.8 * p.recording.states.n_units]
+    full = [
+        p.name for p in parts if kept.get(p.name, 0) >= _NEARLY_ALL * p.recording.states.n_units
+    ]
     if not full:
         return
     widest, fewest = max(full, key=kept.__getitem__), min(kept.values())
@@ -177,7 +180,7 @@ def _one_cell(
     result = _matrix_and_map(list(fingerprints), list(fingerprints.values()))
     return result.assign(self_distance=("system", own)).reindex(system=names, system_=names)
 
-# %% ../../../nbs/questions/compare/distances.ipynb #4465f362
+# %% ../../../nbs/questions/compare/distances.ipynb #6d8fc196
 def _whole_parts(grid: xr.DataArray, lags: list[int]) -> list[list[_Part]]:
     """All the states of each system, for each cell of the extra dimensions."""
     cells = []
@@ -191,7 +194,7 @@ def _whole_parts(grid: xr.DataArray, lags: list[int]) -> list[list[_Part]]:
         cells.append(parts)
     return cells
 
-
+# %% ../../../nbs/questions/compare/distances.ipynb #acf920f6
 def _without_noise(data: Trajectories, options: Options, client: Any) -> Trajectories:
     """Each noisy system becomes a draw of the hidden state of its law."""
     clean = []

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['persistent_scores', 'fingerprint', 'as_points']
 
-# %% ../../../nbs/questions/compare/fingerprint.ipynb #3286e1fc
+# %% ../../../nbs/questions/compare/fingerprint.ipynb #53bbd3f3
 from collections.abc import Sequence
 
 import numpy as np

@@ -22,7 +22,7 @@ from ...laws.asking import Asking, kind_asked, laws_for
 from ...laws.input_timing import check_delay
 from ...laws.score import NO_LAW
 from .answers import Dynamics, noise_of_laws
-from ...stats.protocol import Options, warn_unread
+from ...stats.options import Options, warn_unread
 from ...stats.which_noise import noise_of
 
 # %% ../../../nbs/questions/dynamics/dynamics.ipynb #f0a91e52

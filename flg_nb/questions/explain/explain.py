@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['explain']
 
-# %% ../../../nbs/questions/explain/explain.ipynb #ec4e273e
+# %% ../../../nbs/questions/explain/explain.ipynb #f6bdcfcb
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,29 +16,33 @@ import xarray as xr
 
 from ...core.checks import check_count, entry_point
 from ...core.errors import InputError, SupportWarning, about, warn
-from ...core.types import Array
 from ...data.input_kinds import doubt_codes
 from ...data.inputs import delay_of
 from ...data.pairs import PairSet
-from ...data.recording import Recording, from_recordings, grid_of
+from ...data.recording import Trajectories, from_recordings, grid_of
 from ...data.trajectories import trajectories
-from ...laws.asking import Signal, noise_found, signals_of, under_law
-from ...laws.budget.clean import HeldOut
-from ...laws.budget.shares import SOURCES, Errors, Finding, Model
+from ...laws.asking import Signal, noise_found, signals_of
+from flg_nb.laws.budget.shares import (
+    TOO_FEW,
+    Context,
+    Finding,
+    check_context,
+    shares_of,
+    with_context,
+)
 from ...laws.input_timing import can_be_timed, check_delay
-from ...paper.verdict import components_notice, filter_notice
+from ...paper.estimators import for_budget
+from ...paper.latent import Latent
+from ...paper.protocol import Estimator, EstimatorOptions
 from ..dynamics.answers import Dynamics, laws_of, noise_of_laws, recorded
 from .input_checks import Timing, input_shares
 from .verdict import budget_verdict
 from ...stats.cells import Cells
-from ...stats.context import Context, check_context, with_context
-from ...stats.jackknife import check_confidence
+from ...stats.jackknife import Jackknife, check_confidence
 from ...stats.moments import pair_moments
-from ...stats.protocol import Options
-from ...stats.replicates import Jackknife
-from ...stats.results import shared
+from ...stats.results import components_notice, filter_notice, shared
 
-# %% ../../../nbs/questions/explain/explain.ipynb #21f845f0
+# %% ../../../nbs/questions/explain/explain.ipynb #5c97454b
 @entry_point
 def explain(
     data: Any,
@@ -96,7 +100,7 @@ def explain(
         Inputs that you attached also get a control, `shifted_share`; each one's `own_share`; and
         `share_by_delay`.
     """
-    options = Options(
+    options = EstimatorOptions(
         noise=noise, learner=learner, groups=groups, device=device, random_state=random_state
     )
     check_confidence(confidence)
@@ -104,50 +108,34 @@ def explain(
     given = laws_of(data) if isinstance(data, Dynamics) else []
     if given and (inputs is not None or delay or dt is not None or (history and given[0].exact)):
         raise InputError("A law has its own inputs, delay and dt, and a network's has no history.")
+
+    # 1. The cells.
     data = recorded(data) if given else trajectories(data, dt=dt, inputs=inputs)
     cut = partial(Cells, lag=lag, normalize=normalize, metric=metric, weights=weights, by=by)
     cells = cut(data)
-    for system in [] if given and given[0].exact else cells.systems:
-        with about(system.subject):
-            _check_reach(system.recording, history, delay)
-            check_context(system.at_lags, history)
-            if system.recording.inputs and system.recording.inputs_given and not given:
-                doubt_codes(system.recording.inputs)
+    if not (given and given[0].exact):
+        _check_systems(cells, history, delay, fitted=bool(given))
 
+    # 2. The noise, and the law behind it.
     signals = [Signal(noise_of_laws([law]), law) for law in given]
     signals = signals or signals_of(data, options, client, delay=delay)
-    if delay:  # a law has shifted its inputs already
-        each = zip(signals, cells.systems, strict=True)
-        shifted = [
-            system.recording if one.law is None else one.law.recording for one, system in each
-        ]
-        cells = cut(from_recordings(shifted, grid_of(data)))
-    options, client = options.sharing(client, cells.n_jobs)
-    computes = [
-        _Budget.of(
-            signal, Jackknife(system.recording, normalize, options, confidence), history, delay
-        )
-        for system, signal in zip(cells.systems, signals, strict=True)
-    ]
-    models = {one.model.name: one.model for one in computes}
-    # Data that are given have had their noise and their device read by `signals_of`.
-    unread = options if given else replace(options, noise=None, device=None)
-    unread.warn_if_unread(list(models.values()))
+    if delay:
+        cells = cut(_as_fitted(cells, signals))
 
-    reads_learner = any(isinstance(model, HeldOut) for model in models.values())
-    settings = {
-        "history_steps": history,
-        "input_delay": delay,
-        "noise": noise_found(signals, None if given else noise),
-        "learner": options.learner_name if reads_learner else None,
-        "model": shared([one.model.name for one in computes]),
-        "groups": groups,
-        "confidence": confidence,
-        "random_state": random_state,
-    }
-    if laws := [one.law for one in signals if one.law is not None]:
-        settings["law"] = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
-    return cells.run(computes, client=client, settings=settings, names=_NAMES)
+    # 3. The estimators.
+    options, client = options.sharing(client, cells.n_jobs)
+    budgets = []
+    for system, signal in zip(cells.systems, signals, strict=True):
+        estimator = for_budget(Latent(options, signal, normalize, confidence is not None, history))
+        jackknife = Jackknife(system.recording, normalize, options, confidence)
+        budgets.append(_Budget(estimator, signal, jackknife, history, delay))
+    # Data that are given have had their noise and their device read in step 2.
+    unread = options if given else replace(options, noise=None, device=None)
+    unread.warn_if_unread({one.model: one.reads for one in budgets})
+
+    # 4 to 8, in each cell.
+    settings = _settings(budgets, noise_found(signals, None if given else noise))
+    return cells.run(budgets, client=client, settings=settings, names=_NAMES)
 
 # %% ../../../nbs/questions/explain/explain.ipynb #9d2af300
 _NAMES = {
@@ -166,121 +154,115 @@ _NAMES = {
     "verdict": "the findings in words, one a line",
 }
 
-# %% ../../../nbs/questions/explain/explain.ipynb #a2aaca4c
-def _check_reach(recording: Recording, history: int, delay: int | str) -> None:
-    """The trials must be long enough for this much past and this delay."""
-    if history and (recording.explicit or history + 2 > recording.n_steps):
-        raise InputError(f"history={history} needs trials of {history + 2} steps or more.")
-    if delay and (recording.inputs is None or recording.explicit):
-        raise InputError("input_delay needs trajectories with inputs.")
-    if isinstance(delay, int) and delay > recording.n_steps - 2:
-        raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
-
-# %% ../../../nbs/questions/explain/explain.ipynb #3708dcce
-@dataclass(frozen=True)
-class _NoModel(Model):
-    reason: str
-
-    name = "no model"
-    reads = ("learner",)  # the reason says enough: no warning of an unread option is added
-
-    def find(self, pairs: PairSet, context: Context) -> str:
-        warn("latent", self.reason, SupportWarning)
-        return self.reason
+# %% ../../../nbs/questions/explain/explain.ipynb #3792049e
+def _check_systems(cells: Cells, history: int, delay: int | str, fitted: bool) -> None:
+    """The trials must be long enough for this much past and this delay, and the inputs usable."""
+    for system in cells.systems:
+        recording = system.recording
+        with about(system.subject):
+            if history and (recording.explicit or history + 2 > recording.n_steps):
+                raise InputError(f"history={history} needs trials of {history + 2} steps or more.")
+            if delay and (recording.inputs is None or recording.explicit):
+                raise InputError("input_delay needs trajectories with inputs.")
+            if isinstance(delay, int) and delay > recording.n_steps - 2:
+                raise InputError(f"input_delay={delay} needs trials of {delay + 2} steps or more.")
+            check_context(system.at_lags, history)
+            if recording.inputs and recording.inputs_given and not fitted:
+                doubt_codes(recording.inputs)
 
 
-def _limits(pairs: PairSet, finding: Finding, jackknife: Jackknife) -> dict[str, Array]:
-    """The lower and upper limit of every share; none if the pairs lie in one part."""
-    if not (masks := jackknife.masks(pairs)):
-        return {}
-    replicates = jackknife.replicates(
-        pairs,
-        finding.errors.shares(),
-        [finding.without(kept).shares() for kept in masks],
-        readings=[errors.possible().shares() for errors in finding.readings],
-        refits=[errors.shares() for errors in finding.refits],
-    )
-    limits = {}
-    for name, value in finding.errors.possible().shares().items():
-        low, high = replicates.reach(name)
-        limits[f"{name}_low"] = np.minimum(low.round(12), value).clip(0)
-        limits[f"{name}_high"] = np.maximum(high.round(12), value).clip(max=1)
-    return limits
+def _as_fitted(cells: Cells, signals: list[Signal]) -> Trajectories:
+    """The data, with the inputs delayed wherever a law was fitted to them."""
+    each = zip(signals, cells.systems, strict=True)
+    shifted = [system.recording if one.law is None else one.law.recording for one, system in each]
+    return from_recordings(shifted, grid_of(cells.data))
 
-# %% ../../../nbs/questions/explain/explain.ipynb #17574b12
+
+def _settings(budgets: list["_Budget"], noise: Any) -> dict[str, Any]:
+    first, options = budgets[0], budgets[0].jackknife.options
+    reads_learner = any("learner" in one.estimator.reads for one in budgets)
+    settings = {
+        "history_steps": first.history,
+        "input_delay": first.delay,
+        "noise": noise,
+        "learner": options.learner_name if reads_learner else None,
+        "model": shared([one.model for one in budgets]),
+        "groups": options.groups,
+        "confidence": first.jackknife.confidence,
+        "random_state": options.random_state,
+    }
+    if laws := [one.signal.law for one in budgets if one.signal.law is not None]:
+        settings["law"] = {"rank": [law.rank for law in laws], "exact": laws[0].exact}
+    return settings
+
+# %% ../../../nbs/questions/explain/explain.ipynb #ee62570d
 @dataclass(frozen=True)
 class _Budget:
     """The budget of one system's cells."""
 
-    model: Model
+    estimator: Estimator
+    signal: Signal
+    jackknife: Jackknife
     history: int
     delay: int | str
-    checks_inputs: bool
-    jackknife: Jackknife
-    notices: list[str]
 
-    @classmethod
-    def of(cls, signal: Signal, jackknife: Jackknife, history: int, delay: int | str) -> "_Budget":
-        recording, options, law = jackknife.recording, jackknife.options, signal.law
-        checked = recording.inputs is not None and (recording.inputs_given or delay == "auto")
+    @property
+    def model(self) -> str:
+        return "no model" if self.signal.reason else self.estimator.model
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The options that count here. A law is fitted by now, and reads none."""
+        return ("learner", "device") if self.signal.law is None else ()
+
+    @cached_property
+    def _notices(self) -> list[str]:
+        recording = self.jackknife.recording
         notices = components_notice(recording)
-        if law is None:
-            model: Model = _NoModel(signal.reason) if signal.reason else HeldOut(options)
-            return cls(
-                model, history, delay, checked, jackknife, filter_notice(recording) + notices
-            )
-        intervals = jackknife.confidence is not None
-        model = under_law(law, jackknife.normalize, intervals, options.random_state, history)
-        if delay == "auto":
-            notices.append(
-                f"The training data chose an input delay of {delay_of(recording)} steps."
-            )
-        return cls(model, history, 0, checked and not law.exact, jackknife, notices)
+        if self.signal.law is None:
+            return filter_notice(recording) + notices
+        chosen = f"The training data chose an input delay of {delay_of(recording)} steps."
+        return [*notices, chosen] if self.delay == "auto" else notices
 
-    def _values(self, pairs: PairSet, finding: Finding | str) -> dict[str, Any]:
-        unknown = Errors(*np.full(6, np.nan)).shares()
-        ends = ("", "_low", "_high") if self.jackknife.confidence else ("",)
-        values = {name + end: unknown[name] for end in ends for name in unknown}
-        if isinstance(finding, str):
-            return values | {"state_floor": np.nan}
-        errors = finding.errors.possible()
-        values |= errors.shares()
-        if self.jackknife.confidence:
-            values |= _limits(pairs, finding, self.jackknife)
-        for name in [] if finding.measured else values:
-            is_noise = np.equal(SOURCES, "noise") if name.startswith("share") else False
-            values[name] = np.where(is_noise, values[name], np.nan)
-        return values | {"state_floor": (1 - errors.noise_share) * finding.floor}
+    def _errors(self, pairs: PairSet, context: Context) -> tuple[Finding | str, float]:
+        """The finding or why there is none, and the transport of the pairs."""
+        if not (pairs.weights is None and len(pairs) or np.any(pairs.weights)):
+            warn("context", "Some cells have no pair with all its inputs and past.", SupportWarning)
+            return TOO_FEW, np.nan
+        transport = pair_moments(pairs).energy / (2 * pairs.tau)
+        if not transport:
+            return "The states do not move.", transport
+        return self.estimator.budget(pairs, context), transport
 
     def __call__(self, every: PairSet) -> xr.Dataset:
-        timing, options = None, self.jackknife.options
-        if self.checks_inputs and can_be_timed(every):
-            timing = Timing.of(every, self.delay, options, noisy=self.model.denoises)
-        delay = timing.delay if timing else 0 if isinstance(self.delay, str) else self.delay
+        recording, law = every.recording, self.signal.law
+        noisy, exact = (False, False) if law is None else (law.filters, law.exact)
+        asked = self.delay if law is None else 0
+        doubted = recording.inputs_given or self.delay == "auto"
+        checks_inputs = recording.inputs is not None and doubted and not exact
+
+        # 4. The inputs' timing.
+        timing, delay = None, 0 if isinstance(asked, str) else asked
+        if checks_inputs and can_be_timed(every):
+            timing = Timing.of(every, asked, self.jackknife.options, noisy)
+            delay = timing.delay
+
+        # 5 and 6. The errors, and their shares.
         pairs, context = with_context(every, self.history, timing.of_pairs if timing else delay)
-        finding: Finding | str = "The pairs are too few to tell."
-        transport = np.nan
-        if pairs.weights is None and len(pairs) or np.any(pairs.weights):
-            transport = pair_moments(pairs).energy / (2 * pairs.tau)
-            finding = self.model.find(pairs, context) if transport else "The states do not move."
-        else:
-            warn("context", "Some cells have no pair with all its inputs and past.", SupportWarning)
-        result = xr.Dataset(coords={"source": SOURCES})
-        for name, value in self._values(pairs, finding).items():
-            result[name] = ("source", value) if np.ndim(value) else value
-        result = result.assign(
-            pair_transport=transport,
-            n_scored=len(pairs),
-            input_delay=delay + delay_of(every.recording),
+        finding, transport = self._errors(pairs, context)
+        result = shares_of(finding, pairs, self.jackknife).assign(
+            pair_transport=transport, n_scored=len(pairs), input_delay=delay + delay_of(recording)
         )
         if isinstance(finding, str):
             return result.assign(verdict=finding)
-        if self.checks_inputs and finding.measured:
+
+        # 7. The checks on the inputs.
+        if checks_inputs and finding.measured:
             checks = input_shares(finding, pairs, context, self.jackknife)
             result = result.assign(checks * (1 - float(result["share"].sel(source="noise"))))
         if timing is not None:
             result["share_by_delay"] = timing.curve
-        finding = replace(finding, notes=[*finding.notes, *self.notices])
-        return result.assign(
-            verdict=budget_verdict(result, pairs, context, self.model, finding, timing)
-        )
+
+        # 8. The verdict.
+        finding = replace(finding, notes=[*finding.notes, *self._notices])
+        return result.assign(verdict=budget_verdict(result, pairs, context, finding, timing, noisy))

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['budget_verdict']
 
-# %% ../../../nbs/questions/explain/verdict.ipynb #53d9c8fc
+# %% ../../../nbs/questions/explain/verdict.ipynb #984ddce7
 import numpy as np
 import xarray as xr
 
 from ...core.words import listed, number, per_cent, printable
 from ...data.pairs import PairSet
-from ...laws.budget.shares import Finding, Model
-from .input_checks import Timing
-from ...stats.context import Context
+from ...laws.budget.shares import Context, Finding
+from .input_checks import NOTABLE, Timing
 
-# %% ../../../nbs/questions/explain/verdict.ipynb #c090ad14
+# %% ../../../nbs/questions/explain/verdict.ipynb #285d9e38
 def _clear(result: xr.Dataset, source: str) -> bool:
     one = result.sel(source=source)
-    return bool(one["signal_share"] > 0.02 and not one.get("signal_share_low", 1) <= 0)
+    return bool(one["signal_share"] > NOTABLE and not one.get("signal_share_low", 1) <= 0)
 
 
 def _stated(result: xr.Dataset, source: str, name: str = "signal_share") -> str:
@@ -28,18 +27,22 @@ def _stated(result: xr.Dataset, source: str, name: str = "signal_share") -> str:
     value, low, high = (per_cent(one[name + end]) for end in ("", "_low", "_high"))
     return f"{value} ({low} to {high})"
 
-# %% ../../../nbs/questions/explain/verdict.ipynb #b39ba168
+# %% ../../../nbs/questions/explain/verdict.ipynb #bd191a5d
 def _on_inputs(result: xr.Dataset, signal: float, timing: Timing | None) -> list[str]:
     alone, added = (
         float(result["inputs_alone"]) / signal,
         float(result["signal_share"].sel(source="inputs")),
     )
-    overlap = ", so the state already predicts some of their effect" if alone > added + 0.02 else ""
+    overlap = (
+        ", so the state already predicts some of their effect" if alone > added + NOTABLE else ""
+    )
     lines = [f"The inputs add {_stated(result, 'inputs')}."]
     if "shifted_share" in result:
         control = float(result["shifted_share"]) / signal
         doubt = (
-            ", so much of their share is timing or chance" if control > max(added / 2, 0.02) else ""
+            ", so much of their share is timing or chance"
+            if control > max(added / 2, NOTABLE)
+            else ""
         )
         lines.append(f"As a control, inputs from other trials or times add {control:.0%}{doubt}.")
     if "own_share" in result:
@@ -48,7 +51,7 @@ def _on_inputs(result: xr.Dataset, signal: float, timing: Timing | None) -> list
         lines.append(f"Beyond what the other inputs predict, {listed(gains)}.")
     lines.append(f"The inputs alone, without the state, predict {alone:.0%}{overlap}.")
     if timing is not None:
-        lines += timing.on_delay() + (timing.on_feedback() if added > 0.02 else [])
+        lines += timing.on_delay() + (timing.on_feedback() if added > NOTABLE else [])
     return lines
 
 
@@ -61,14 +64,14 @@ def _on_past(result: xr.Dataset, weak: bool) -> str:
     meaning = meaning if _clear(result, "history") else ", or next to nothing"
     return f"The past adds {_stated(result, 'history')}{meaning}."
 
-
+# %% ../../../nbs/questions/explain/verdict.ipynb #1bc4ff77
 def _on_shares(
     result: xr.Dataset, context: Context, subject: str, timing: Timing | None, weak: bool
 ) -> list[str]:
     signal = 1 - float(result["share"].sel(source="noise"))
     lines = [f"The state predicts {'at least ' * weak}{_stated(result, 'state')} of {subject}."]
     state = result.sel(source="state")
-    least = np.fmin(state["signal_share"] - 0.02, state.get("signal_share_low", 1))
+    least = np.fmin(state["signal_share"] - NOTABLE, state.get("signal_share_low", 1))
     if least <= result["state_floor"] / signal:
         lines.append("That is not clearly more than a steady drift or a return to the mean gives.")
     if context.inputs.size:
@@ -84,13 +87,13 @@ def budget_verdict(
     result: xr.Dataset,
     pairs: PairSet,
     context: Context,
-    model: Model,
     finding: Finding,
     timing: Timing | None,
+    noisy: bool,
 ) -> str:
     """One finding a line."""
     lines, subject, notes = [], "the motion", finding.notes
-    if model.denoises:
+    if noisy:
         time = f" ({number(pairs.tau, 3)} in the unit of dt)" if pairs.recording.dt else ""
         subject = f"the signal's motion over lag {pairs.lag}{time}"
         noise = _stated(result, "noise", "share")

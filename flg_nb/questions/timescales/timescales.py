@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['timescales']
 
-# %% ../../../nbs/questions/timescales/timescales.ipynb #6dffed39
+# %% ../../../nbs/questions/timescales/timescales.ipynb #b5149b6a
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -20,11 +20,10 @@ from ...core.words import number
 from ...data.filtering import is_posterior_mean
 from ...data.pairs import PairSet
 from ...data.recording import Recording
-from ...paper.verdict import filter_notice
 from ...stats.cells import Cells
 from ...stats.jackknife import check_confidence, t_quantile
 from ...stats.lags.covariances import Lagged, signed_root
-from ...stats.lags.fluctuations import Fluctuations, fluctuations
+from ...stats.lags.fluctuations import Fluctuations, Signal, fluctuations, signal_covariances
 from ...stats.lags.memory import Memory, lasts_at_least, memory_of, shared_steps, stretched
 from flg_nb.stats.lags.rhythms import (
     FEWEST_CYCLES,
@@ -34,8 +33,7 @@ from flg_nb.stats.lags.rhythms import (
     is_sustained,
     keeps_swinging,
 )
-from ...stats.lags.signal import Signal, signal_covariances
-from ...stats.results import tidy
+from ...stats.results import filter_notice, tidy
 
 # %% ../../../nbs/questions/timescales/timescales.ipynb #d7ddce4b
 _NAMES = {
@@ -92,7 +90,7 @@ def timescales(
     result = result.drop_vars(["lag", "tau", "center", "scale", "rank", "unit"]).rename(steps="lag")
     return tidy(result.assign_coords(tau=result["lag"] * step), _NAMES)
 
-# %% ../../../nbs/questions/timescales/timescales.ipynb #285c69e9
+# %% ../../../nbs/questions/timescales/timescales.ipynb #35997887
 def _with_limits(name: str, dims: Any, values: Sequence[Any]) -> dict[str, Any]:
     ends = ("", "_low", "_high")
     return {name + end: (dims, value) for end, value in zip(ends, values, strict=True)}
@@ -119,7 +117,7 @@ _NOTHING_SHARED = (
     "A signal may be too weak, or faster than the bins."
 )
 
-
+# %% ../../../nbs/questions/timescales/timescales.ipynb #b4512157
 def _timescale(
     lagged: Lagged, memory: Memory | None, of: Fluctuations, t: float
 ) -> tuple[Array, str]:
@@ -137,7 +135,7 @@ def _timescale(
         return np.array([np.nan, low, high]), _OUTLASTS
     return np.array([steps, low, high]), _FOUND + (_UNDER_TWO_STEPS if steps < 2 else "")
 
-
+# %% ../../../nbs/questions/timescales/timescales.ipynb #068eb8f1
 def _on_memory(lagged: Lagged, memory: Memory, dt: float, t: float) -> xr.Dataset:
     n_lags, steps = memory.replicates.shape[1], memory.timescale()
     shown = slice(0, int(min(n_lags, max(5 * steps, 32))))
@@ -228,7 +226,7 @@ def _notes(recording: Recording, rest: Fluctuations, signal: Signal) -> list[str
         notes.append(_FILTERED)
     return [*notes, f"Times are in {'the unit of dt' if recording.dt else 'steps'}."]
 
-# %% ../../../nbs/questions/timescales/timescales.ipynb #e7da8a17
+# %% ../../../nbs/questions/timescales/timescales.ipynb #e048e079
 def _answer(
     signal: Signal, whole: Fluctuations, rest: Fluctuations, dt: float, t: float, seed: int
 ) -> tuple[xr.Dataset, list[str]]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['is_it_more']
 
-# %% ../../../nbs/reporting/questions/rotation.ipynb #cae75247
+# %% ../../../nbs/reporting/questions/rotation.ipynb #d5823ddf
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from ...core.words import listed, number
 from ...data.pairs import PairSet
 from ...paper.circulation import residual_p_value, reversal_p_value
 from ...paper.planes import planes_of
-from ...questions.null_test.surrogates import NULLS
+from ...questions.null_test.null_test import NULLS
 from ..canvas import short
 from ..entries import caption, is_noisy
 from ..evidence import Evidence

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['FALLEN', 'norms_by_lag', 'Memory', 'memory_of', 'autocorrelation', 'shared_steps', 'stretched', 'lasts_at_least']
 
-# %% ../../../nbs/stats/lags/memory.ipynb #c1bad004
+# %% ../../../nbs/stats/lags/memory.ipynb #27f44885
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...core.types import Array
-from .covariances import Lagged, Norms, signed_root, standard_error
+from ..jackknife import standard_error
+from .covariances import Lagged, Norms, signed_root
 from ..moments import ratio
 
 # %% ../../../nbs/stats/lags/memory.ipynb #87b3c52a

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['FEWEST_CYCLES', 'Spectra', 'spectra', 'Rhythm', 'find_rhythms', 'is_sustained', 'keeps_swinging']
 
-# %% ../../../nbs/stats/lags/rhythms.ipynb #4989e931
+# %% ../../../nbs/stats/lags/rhythms.ipynb #a24cc805
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.types import Array
-from .covariances import Lagged, Norms, signed_root, standard_error
+from ..jackknife import standard_error
+from .covariances import Lagged, Norms, signed_root
 from .memory import autocorrelation
 
 # %% ../../../nbs/stats/lags/rhythms.ipynb #de56f9f3

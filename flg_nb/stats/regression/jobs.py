@@ -24,7 +24,7 @@ from ...core.types import Array
 from ...data.pairs import PairSet
 from ..folds import Folds, Piece
 from ..moments import ratio
-from ..protocol import Options
+from ..options import Options
 
 # %% ../../../nbs/stats/regression/jobs.ipynb #4b6eeefc
 class FoldData(NamedTuple):
