@@ -3343,6 +3343,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'flg_nb/stats/regression/network.py'),
                                                  'flg_nb.stats.regression.network.fit_regression': ( 'stats/regression/network.html#fit_regression',
                                                                                                      'flg_nb/stats/regression/network.py'),
+                                                 'flg_nb.stats.regression.network.ridge_of_tensors': ( 'stats/regression/network.html#ridge_of_tensors',
+                                                                                                       'flg_nb/stats/regression/network.py'),
                                                  'flg_nb.stats.regression.network.train': ( 'stats/regression/network.html#train',
                                                                                             'flg_nb/stats/regression/network.py'),
                                                  'flg_nb.stats.regression.network.usual_steps': ( 'stats/regression/network.html#usual_steps',

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['learner_in_words', 'CrossFit', 'learning_curve']
 
-# %% ../../nbs/paper/crossfit.ipynb #d2285516
+# %% ../../nbs/paper/crossfit.ipynb #c10484c5
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NORMS', 'OBSERVABLES', 'geometry', 'measure', 'with_sources', 'intervals', 'contributions']
 
-# %% ../../nbs/paper/geometry.ipynb #1100c8ee
+# %% ../../nbs/paper/geometry.ipynb #202d23dc
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

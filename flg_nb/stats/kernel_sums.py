@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Engine', 'engine_for', 'reach', 'Exponent', 'kernel_sums', 'kernel_rows']
 
-# %% ../../nbs/stats/kernel_sums.ipynb #fe3ea218
+# %% ../../nbs/stats/kernel_sums.ipynb #fa574dd7
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence

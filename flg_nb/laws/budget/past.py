@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Past', 'past_of', 'gain_from_past']
 
-# %% ../../../nbs/laws/budget/past.ipynb #3ab93131
+# %% ../../../nbs/laws/budget/past.ipynb #84aa77cd
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -26,9 +26,10 @@ from ..noisy.filter import smooth
 from ..noisy.filtered import FilteredLaw, states_by_row
 from ..noisy.rank import clipped_gains, loss
 from ..noisy.state_space import Batch, StateSpace
-from ...stats.regression.linear import Holdout, ridge_matrix, standard, with_curves
+from ...stats.regression.linear import Holdout, standard, with_curves
+from ...stats.regression.network import ridge_of_tensors
 
-# %% ../../../nbs/laws/budget/past.ipynb #f64cdede
+# %% ../../../nbs/laws/budget/past.ipynb #9daec5e4
 def _lengthened(model: StateSpace, history: int, weights: Tensor, kicks: Tensor) -> StateSpace:
     """The model's own dimensions come first, and then the copies, the latest first."""
     size, rank, n_copied = len(model.process), model.rank, history * model.rank
@@ -76,7 +77,7 @@ def _fitted(model: StateSpace, batches: list[Batch], history: int, seed: int) ->
             predictors.append(_predictors(model, history, states[:, :-1], inputs)[inside])
             kicks.append((states[:, 1:, :rank] - expected[..., :rank])[inside])
         x, kick = torch.cat(predictors), torch.cat(kicks)
-        weights = x.new_tensor(ridge_matrix(x.numpy(), kick.numpy(), penalty=1 / len(x)))
+        weights = ridge_of_tensors(x, kick)
         left = kick - x @ weights
         longer = _lengthened(
             model, history, weights, left.T @ left / len(x) + 1e-5 * torch.eye(rank)

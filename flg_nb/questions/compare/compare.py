@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['named_systems', 'check_steps', 'compare']
 
-# %% ../../../nbs/questions/compare/compare.ipynb #08bf8d82
+# %% ../../../nbs/questions/compare/compare.ipynb #53346655
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Features', 'RidgePredictor', 'Ridge', 'Setting', 'RidgeFits', 'fit_ridges']
 
-# %% ../../../nbs/stats/regression/ridge.ipynb #cc217311
+# %% ../../../nbs/stats/regression/ridge.ipynb #d6b4b144
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
