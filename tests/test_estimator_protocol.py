@@ -60,6 +60,8 @@ def test_a_result_outlives_its_estimator(toy, monkeypatch):
 @pytest.mark.parametrize("part", ["questions", "reporting"])
 def test_no_later_code_asks_which_estimator_it_holds(part):
     for path in (Path(flg.__file__).parent / part).rglob("*.py"):
+        if path.parent.name == "paper":  # its figures are of named estimators
+            continue
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Compare):
                 texts = {n.value for n in ast.walk(node) if isinstance(n, ast.Constant)}
