@@ -20,8 +20,8 @@ from ..core.names import as_names, choose_units
 from ..core.types import Array
 from . import timing
 from .arrays import Store, block_slices
-from .covariance import live_axes, moments_of_states
 from .labels import factorize
+from .normalize import live_axes, moments_of_states
 from .overlap import instants
 from .pairs import match_rows
 from .recording import STRETCH, Recording, Trajectories, map_recordings

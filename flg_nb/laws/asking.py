@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, Unanswerable, about, collect_warnings
-from ..core.sending import check_client, run_on
+from ..core.threads import check_client, run_on
 from ..data.filtering import POSTERIOR_NOTICE, is_posterior_mean
 from ..data.inputs import delayed
 from ..data.pairs import pair_set
@@ -22,8 +22,8 @@ from .budget.shares import Model
 from .input_timing import Sketch, best_delays, share_by_delay
 from .noise.kinds import check_noise, model_of
 from .score import split
-from ..stats.lags.signal import automatic_lag
-from ..stats.protocol import Options
+from ..stats.lags.fluctuations import automatic_lag
+from ..stats.options import Options
 from ..stats.which_noise import found_in, known_variances, noise_of
 
 # %% ../../nbs/laws/asking.ipynb #d9f3d2d1

@@ -19,7 +19,7 @@ from torch import Tensor
 from ..core.progress import progress
 from ..core.threads import one_torch_thread
 from ..core.types import Array
-from ..data.covariance import live_axes
+from ..data.normalize import live_axes
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
 from .law import Law, Request, as_tensor, halves, inputs_of

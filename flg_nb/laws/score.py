@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MODELS', 'MEANINGS', 'Errors', 'NO_LAW', 'WIDTHS', 'split', 'gain', 'is_clear', 'blank_score', 'score_of',
-           'mean_time_course', 'smoothed', 'poisson_regression', 'from_smoothed']
+           'mean_time_course', 'smoothed', 'from_smoothed']
 
 # %% ../../nbs/laws/score.ipynb #8bb7d1d7
 from collections.abc import Iterator, Mapping
@@ -19,8 +19,9 @@ from ..data.labels import factorize
 from ..data.pairs import match_rows
 from ..data.recording import Recording, time_axis
 from ..stats.independence import partition
+from ..stats.jackknife import t_quantile
 from ..stats.moments import ratio
-from ..stats.regression.linear import ridge_matrix
+from ..stats.regression.linear import poisson_regression, ridge_matrix
 
 # %% ../../nbs/laws/score.ipynb #d2e63fce
 _FEWEST_STEPS, _LEAST_BLOCK = 100, 25  # below these, nothing could be tested
@@ -118,12 +119,10 @@ def blank_score(verdict: str, models: list[str] = MODELS, bits: bool = False) ->
 
 def score_of(tasks: Mapping[str, Errors], part: Array, condition: str | None = None) -> xr.Dataset:
     """The scores, with 95% limits and a verdict. `part` is that of each held-out row."""
-    from scipy.special import stdtrit
-
     # Smoothing looks ahead, so it has no score for the next step.
     models = MODELS + ["smoothing"] * ("held_out_units" in tasks)
     score = blank_score("", models, bits="bits_per_spike" in tasks)
-    t = stdtrit(len(np.unique(part)) - 1, 0.975)  # NaN for one part
+    t = t_quantile(0.95, len(np.unique(part)) - 1)  # NaN for one part
     for name, errors in tasks.items():
         constant = errors["constant"]
         for model in errors.keys() & models:
@@ -195,21 +194,6 @@ def _design(x: Array, training: Array) -> Array:
     x = x - x[training].mean(axis=0)
     x = x @ np.linalg.eigh(x[training].T @ x[training])[1][:, -64:]
     return np.column_stack([x / (x.std() or 1), np.ones(len(x), x.dtype)])
-
-
-def poisson_regression(x: Array, counts: Array) -> Array:
-    """The weights of the log rate of one unit. The last column of `x` is a constant."""
-    weights, ridge = np.zeros(x.shape[1], x.dtype), np.full(x.shape[1], 10.0)
-    weights[-1], ridge[-1] = np.log(counts.mean() + 1e-6), 1e-6
-    for _ in range(8):
-        rate = np.exp(x @ weights)
-        gradient = (counts - rate) @ x - ridge * weights
-        change = np.linalg.solve((x.T * rate) @ x + np.diag(ridge), gradient).astype(x.dtype)
-        largest = np.abs(x @ change).max()
-        weights += change / max(1, largest / 4)  # a longer Newton step can overshoot
-        if largest < 0.05:
-            break
-    return weights
 
 
 def from_smoothed(each: Iterator[Array], targets: Array, training: Array, counts: bool) -> Array:

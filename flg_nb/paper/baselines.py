@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['baselines']
 
-# %% ../../nbs/paper/baselines.ipynb #05295561
+# %% ../../nbs/paper/baselines.ipynb #f6e7fc86
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,8 +15,7 @@ import xarray as xr
 from ..core.checks import check_positive, entry_point
 from ..core.errors import SupportWarning, warn
 from ..core.types import Array
-from ..data.covariance import mean_and_covariance
-from ..data.normalize import inverse_root
+from ..data.normalize import inverse_root, mean_and_covariance
 from ..data.pairs import PairSet
 from ..stats.cells import Cells
 from ..stats.moments import ratio

@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.types import Array
 from ..core.words import listed
 from ..data.arrays import Store, subsample
-from ..data.covariance import moments_of_states
+from ..data.normalize import moments_of_states
 from ..data.recording import Recording
 from ..questions.dynamics.answers import Dynamics, laws_of
 from .canvas import GREY, PALETTE, axes, colors_for, legend

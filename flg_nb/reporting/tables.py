@@ -17,6 +17,8 @@ import xarray as xr
 from ..core.checks import check_count
 from ..core.errors import InputError
 from ..core.words import listed, number, printable
+from ..laws.noise.kinds import KINDS
+from ..paper.crossfit import learner_in_words
 from ..paper.estimators import kind_of
 from flg_nb.reporting.entries import (
     INNER,
@@ -28,7 +30,6 @@ from flg_nb.reporting.entries import (
     settings_of,
     steps_of,
 )
-from ..stats.regression.crossfit import learner_in_words
 
 # %% ../../nbs/reporting/tables.ipynb #5c0e1955
 def _chosen(result: xr.Dataset, variables: str | Sequence[str] | None) -> list[str]:
@@ -165,21 +166,14 @@ def _estimators(result: xr.Dataset, settings: dict[str, Any]) -> Iterator[str]:
         yield from kind.methods(result, settings)
 
 
-_UNITS = {
-    "auto": "the noise that was stated, or found in each system",
-    "poisson": "negative binomial counts",
-    "independent": "units with independent Gaussian noise",
-    "calcium": "fluorescence with its own decay and noise in each unit",
-}
-
-
 def law_methods(noise: str | None) -> str:
     """How `dynamics` fitted a law."""
     if noise is None:
         return "A neural network was fitted to the step, and tested on held-out data."
+    units = KINDS[noise].in_words if noise in KINDS else "the noise of each system"
     return (
         "A hidden state, moved by a smooth drift and Gaussian process noise and seen through "
-        f"{_UNITS[noise]}, was fitted by approximate maximum likelihood, with a Gaussian posterior."
+        f"{units}, was fitted by approximate maximum likelihood, with a Gaussian posterior."
     )
 
 

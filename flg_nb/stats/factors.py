@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.types import Array
 from ..data.arrays import Store
-from ..data.covariance import moments_of_states
+from ..data.normalize import moments_of_states
 
 # %% ../../nbs/stats/factors.ipynb #6cd580a6
 def weakest(n_units: int, n_states: int) -> float:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ...core.types import Array
 from ...data.arrays import Store
-from ...data.covariance import moments_of_states
+from ...data.normalize import moments_of_states
 from ...data.pairs import match_rows
 from ..noise.gaussian import Gaussian, Guess
 from .drift import Drift, linear_drift

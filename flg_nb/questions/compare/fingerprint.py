@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['persistent_scores', 'fingerprint', 'as_points']
 
-# %% ../../../nbs/questions/compare/fingerprint.ipynb #3286e1fc
+# %% ../../../nbs/questions/compare/fingerprint.ipynb #53bbd3f3
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +13,7 @@ import numpy as np
 from ...core.errors import InputError, SupportWarning, warn
 from ...core.types import Array
 from ...data.arrays import block_slices
-from ...data.covariance import live_axes, moments_of_states
-from ...data.normalize import inverse_root
+from ...data.normalize import inverse_root, live_axes, moments_of_states
 from ...data.pairs import match_rows
 from ...data.recording import Recording
 

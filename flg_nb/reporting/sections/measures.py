@@ -20,7 +20,7 @@ from ...data.pairs import match_rows
 from ...data.recording import recordings
 from ...paper.estimators import kind_of
 from ...paper.geometry import geometry
-from ...paper.kernel.family import smoothing_effect
+from ...paper.kernel.smoother import smoothing_effect
 from flg_nb.reporting.entries import (
     by_estimator,
     from_model,

@@ -16,7 +16,7 @@ from ...core.words import listed, number
 from ...data.pairs import PairSet
 from ...paper.circulation import residual_p_value, reversal_p_value
 from ...paper.planes import planes_of
-from ...questions.null_test.surrogates import NULLS
+from ...questions.null_test.null_test import NULLS
 from ..entries import caption, is_noisy, named_cells, observed
 from ..findings import Evidence, Finding, Picture, Table, across
 from ...stats.independence import FEWEST

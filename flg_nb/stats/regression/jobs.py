@@ -18,13 +18,12 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.memory import check_memory
 from ...core.progress import progress
-from ...core.sending import scatter
-from ...core.threads import in_threads
+from ...core.threads import in_threads, scatter
 from ...core.types import Array
 from ...data.pairs import PairSet
 from ..folds import Folds, Piece
 from ..moments import ratio
-from ..protocol import Options
+from ..options import Options
 
 # %% ../../../nbs/stats/regression/jobs.ipynb #4b6eeefc
 class FoldData(NamedTuple):
