@@ -65,6 +65,7 @@ website:
           - theory/spectrum.ipynb
           - theory/budget.ipynb
           - theory/causes.ipynb
+          - theory/attractors.ipynb
           - theory/distances.ipynb
       - section: "Your own work"
         contents:

@@ -106,7 +106,7 @@ def test_doubts_are_said():
     white = np.random.default_rng(0).normal(size=(2000, 10))
     with pytest.warns(flg.SupportWarning, match="within chance"):
         assert flg.distances({"a": white, "b": turning(0.2)}).n_dimensions[0] == 0
-    with pytest.raises(flg.InputError, match="step with step"):
+    with pytest.raises(flg.InputError, match="Bin the systems alike"):
         flg.distances({dt: flg.trajectories(turning(0.2), dt=dt) for dt in (1, 2)})
 
 

@@ -225,7 +225,7 @@ def test_held_inputs_move_the_fixed_point(driven):
     run = driven.simulate(start=[0, 0], inputs={"push": np.ones(20), "cue": "down"}, noise=False)
     np.testing.assert_allclose(np.asarray(run)[0, -1], [2, -1], atol=0.1)
     far = driven.fixed_points({"push": 20, "cue": "up"})
-    assert far.sizes["point"] == 0 and "far from the data" in far.verdict.item()
+    assert far.far_from_data.all() and "Far from the data" in far.verdict.item()
 
 
 def test_the_budget_of_a_clean_law_agrees_with_held_out_prediction(driven):
@@ -245,7 +245,7 @@ def test_each_system_gets_its_own_law():
     with pytest.raises(flg.InputError, match="choose one along system"):
         law.step([0, 0])
     page = reporting.to_html(flg.geometry(systems, estimator="pairs"), dynamics=law)
-    assert "b: The law has rank 2" in page
+    assert "b: Point 0: attractor" in page
 
 
 @pytest.mark.parametrize(
@@ -296,7 +296,8 @@ import sys, json, numpy as np, flg_nb as flg
 flg.Dynamics
 assert "torch" not in sys.modules
 laws = [flg.Dynamics.load(name) for name in sys.argv[1:]]
-print(json.dumps([np.asarray(law.simulate(2, 3)).tolist() for law in laws]))
+each = zip(laws, [None, {"cue": "up"}])
+print(json.dumps([np.asarray(law.simulate(2, 3, inputs=given)).tolist() for law, given in each]))
 """
     paths = [tmp_path / "noisy.npz", tmp_path / "clean law"]
     for law, path in zip((gaussian, driven), paths, strict=True):
@@ -305,7 +306,7 @@ print(json.dumps([np.asarray(law.simulate(2, 3)).tolist() for law in laws]))
         xr.testing.assert_identical(again.score, law.score)
         xr.testing.assert_identical(again.signal.to_xarray(), law.signal.to_xarray())
     found = json.loads(subprocess.check_output([sys.executable, "-c", script, *paths]))
-    expected = [np.asarray(law.simulate(2, 3)) for law in (gaussian, driven)]
+    expected = [gaussian.simulate(2, 3), driven.simulate(2, 3, inputs={"cue": "up"})]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 

@@ -11,7 +11,8 @@ import xarray as xr
 
 import flg_nb as flg
 from flg_nb.data.arrays import Store
-from flg_nb.laws import filtered, learnt
+from flg_nb.laws import clean
+from flg_nb.laws.noisy import filtered
 from flg_nb.questions.dynamics.answers import laws_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::flg_nb.FlgWarning")
@@ -140,7 +141,7 @@ def test_a_law_does_not_replace_an_archive_of_data(wells, values, tmp_path):
 
 @pytest.mark.parametrize(
     ("stored", "module", "name"),
-    [("3/poisson", filtered, "_refit"), ("1/clean", learnt, "_regression")],
+    [("3/poisson", filtered, "_refit"), ("1/clean", clean, "_regression")],
 )
 def test_an_interrupt_during_the_refits_loses_none_of_them(stored, module, name, monkeypatch):
     law, calls = flg.Dynamics.load(FIXTURES / f"law_format_{stored}.npz"), []

@@ -70,22 +70,26 @@ class Asking:
         sketch = Sketch.of(pairs.subset(~held[pairs.source]), noisy)
         return int(best_delays(sketch, share_by_delay(sketch))[0])
 
-    def __call__(self) -> tuple[Any, int]:
-        """The law without its recording, or why there is none; and the inputs' delay."""
-        from flg_nb.laws.law import Request
-        from flg_nb.laws.noisy.fitting import fit_law  # these import torch
+    def request(self) -> Any:
+        from flg_nb.laws.law import Request  # it imports torch
 
         options, noise = self.options, self.options.noise
+        return Request(
+            noise=self.kind,
+            variances=None if _is_a_kind(noise) else known_variances(noise, self.recording),
+            rank=self.rank,
+            steps=self.steps,
+            groups=options.groups,
+            device=options.device,
+            random_state=options.random_state,
+        )
+
+    def __call__(self) -> tuple[Any, int]:
+        """The law without its recording, or why there is none; and the inputs' delay."""
+        from flg_nb.laws.noisy.fitting import fit_law  # it imports torch
+
         with about(self.subject):
-            request = Request(
-                noise=self.kind,
-                variances=None if _is_a_kind(noise) else known_variances(noise, self.recording),
-                rank=self.rank,
-                steps=self.steps,
-                groups=options.groups,
-                device=options.device,
-                random_state=options.random_state,
-            )
+            request = self.request()
             try:
                 delay = self._best_delay() if isinstance(self.delay, str) else self.delay
                 law: Any = fit_law(delayed(self.recording, delay), request)

@@ -44,6 +44,7 @@ class Law:
     rank: int  # of its coordinates; 0 if the data gave no law
     filters: ClassVar[bool] = False  # whether its states are hidden behind noisy units
     exact: ClassVar[bool] = False  # whether it is known, and so holds away from the data too
+    lead: "Law | None" = None  # of a shared law, the session that answers for the law itself
     reads_tokens = False  # whether its inputs are the numbers of categories
     like = torch.empty(0, dtype=torch.float64)  # in the precision and on the device of its step
 
@@ -105,6 +106,10 @@ class Law:
     def starts(self) -> Array:
         """Where the trials began."""
         return self.visited[np.unique(self.recording.first_rows())]
+
+    @property
+    def n_trials(self) -> int:
+        return len(np.unique(self.recording.trial))
 
     @property
     def trial_length(self) -> float:

@@ -78,7 +78,7 @@ def as_tensor(value: Any, like: Tensor, floating: bool = False) -> Tensor:
 
 def precision(module: Any, *others: Any) -> Tensor:
     """The first tensor of floats among the module's weights and `others`."""
-    found = list(module.parameters()) if isinstance(module, nn.Module) else []
+    found = [*module.parameters(), *module.buffers()] if isinstance(module, nn.Module) else []
     for item in others:
         found += item if isinstance(item, tuple | list) else [item]
     floats = (t for t in found if isinstance(t, Tensor) and t.is_floating_point())

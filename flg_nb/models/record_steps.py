@@ -157,7 +157,11 @@ def as_step(
                 "whole sequences, pass (inputs, state) as the inputs, or name its layers=. "
                 f"And {advice}."
             )
-        return tuple(part.flatten(1) for part in after)
+        if any(part.is_complex() for part in after):
+            raise InputError(
+                "The state is complex. Stack its real and imaginary parts in the step."
+            )
+        return tuple(part.flatten(1).to(dtype) for part in after)  # a buffer may be more precise
 
     return step, tuple(part.flatten(1).expand(len(inputs), -1) for part in parts)
 

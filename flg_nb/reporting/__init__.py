@@ -12,6 +12,7 @@ _HOME = {
     "mismatch_table": "paper.case_tables",
     "paper_table": "paper.case_tables",
     "plot_audit": "plots",
+    "plot_bifurcation": "bifurcation",
     "plot_budget": "budget_plots",
     "plot_comparison": "plots",
     "plot_decomposition": "plots",

@@ -69,6 +69,7 @@ _IN_JSON = {
     "timescales": ["timescale", "frequency", "verdict"],
     "law_score": ["next_step", "held_out_units", "bits_per_spike", "rank", "verdict"],
     "fixed_points": ["fixed", "n_unstable", "modulus", "frequency", "time_constant"],
+    "attractors": ["kind", "basin", "period", "dimension"],
 }
 
 
@@ -91,7 +92,7 @@ def to_json(result: xr.Dataset, doubts: list[str], more: Mapping[str, xr.Dataset
 
 # %% ../../nbs/reporting/console.ipynb #bb4d3845
 REPORT_FILES = ("result.nc", "summary.png", "report.html")
-LAW_FILES = ("law.npz", "law_score.nc", "fixed_points.nc", "law_budget.nc")
+LAW_FILES = ("law.npz", "law_score.nc", "fixed_points.nc", "attractors.nc", "law_budget.nc")
 _BESIDE_A_REPORT = ("budget.nc", "nulls.nc", "distances.nc", "timescales.nc", "signal_budget.nc")
 
 

@@ -19,7 +19,8 @@ from ..core.errors import InputError
 from ..core.words import listed, per_cent, printable
 from ..data.recording import Trajectories, recordings
 from ..data.trajectories import trajectories
-from ..questions.dynamics.answers import Dynamics
+from ..questions.dynamics.answers import Dynamics, laws_of
+from ..questions.dynamics.arguments import first_levels, keeps_moving
 from ..questions.explain.explain import explain
 from ..questions.timescales.timescales import timescales
 from flg_nb.reporting.entries import (
@@ -122,12 +123,15 @@ class Evidence:
 
     @cached_property
     def of_law(self) -> dict[str, xr.Dataset]:
-        """The law's score, its budget, and its fixed points if every system has a law."""
+        """The law's score, its budget, and if every system has a law, its points and cycles."""
         if self.law is None:
             return {}
         results, lag = {"law_score": self.law.score}, self.lag
         if results["law_score"]["rank"].all():
-            results["fixed_points"] = self.law.fixed_points()
+            held = first_levels(laws_of(self.law)[0])
+            results["fixed_points"] = self.law.fixed_points(held)
+            if keeps_moving(results["fixed_points"]):
+                results["attractors"] = self.law.attractors(held)
         if self.signal_budget is not None:
             return results | {"law_budget": self.signal_budget}
         confidence = self.settings.get("confidence")

@@ -21,6 +21,7 @@ from ..data.arrays import Store, subsample
 from ..data.normalize import moments_of_states
 from ..data.recording import Recording
 from ..questions.dynamics.answers import Dynamics, laws_of
+from ..questions.dynamics.arguments import first_levels, keeps_moving
 from .canvas import GREY, PALETTE, axes, colors_for, legend
 from .entries import check_result
 
@@ -30,10 +31,16 @@ _MARKERS = {
     "saddle": ("X", "black"),
     "repeller": ("o", "white"),
     "slow point": ("D", "white"),
+    "neutral point": ("s", "white"),
+    "undecided point": ("s", GREY),
 }
 
 
-def _mark(ax: Axes, project: Callable[[Array], Array], points: xr.Dataset) -> None:
+_HOP = 0.3  # of an orbit's extent: lines between states this far apart would cut its corners
+
+
+def _mark(ax: Axes, project: Callable[[Array], Array], points: xr.Dataset, exact: bool) -> None:
+    """A fitted law's points are faint where they are far from the data."""
     for index, kind in enumerate(points["kind"].values):
         one = points.isel(point=index)
         if one["dimension"]:
@@ -42,7 +49,24 @@ def _mark(ax: Axes, project: Callable[[Array], Array], points: xr.Dataset) -> No
         else:
             marker, color = _MARKERS[kind]
             style: dict[str, Any] = {"mfc": color, "markersize": 7, "zorder": 5, "label": kind}
+            if one["far_from_data"] and not exact:
+                style |= {"alpha": 0.3, "label": f"{kind}, far from data"}
             ax.plot(*project(one["position"].values[None]).T, marker, color="black", **style)
+
+
+def _orbits(ax: Axes, project: Callable[[Array], Array], law: Dynamics, inputs: Any) -> None:
+    """The attractors on which states keep moving. States that hop are not joined."""
+    ends = law.attractors(inputs)
+    for index in np.flatnonzero(ends["kind"].isin(["cycle", "torus", "chaos"])):
+        one = ends.isel(attractor=index)
+        places = project(one["orbit"].dropna("sample").values)
+        hops = (
+            np.linalg.norm(np.diff(places, axis=0), axis=1).mean()
+            > _HOP * np.ptp(places, axis=0).max()
+        )
+        width = 2 if one["kind"] == "cycle" else 0.5
+        style: dict[str, Any] = {"color": "black", "linewidth": width, "markersize": 2 * width + 1}
+        ax.plot(*places.T, "." if hops else "-", zorder=4, label=one["kind"].item(), **style)
 
 
 def _arrows(ax: Axes, places: Array, steps: Array) -> None:
@@ -71,14 +95,15 @@ def _trials(ax: Axes, recording: Recording, places: Array, count: int) -> None:
 def plot_dynamics(
     law: Dynamics, inputs: Any = None, *, n_trials: int = 4, ax: Axes | None = None
 ) -> Axes:
-    """The flow field of a law over the two leading components, with trials and fixed points.
+    """The flow field of a law over the two leading components, with trials, points and cycles.
 
     Parameters
     ----------
     law
         From `dynamics`, for one system; choose one with `law.sel`.
     inputs
-        The values at which the inputs are held, as in `fixed_points`; by default 0.
+        The values at which the inputs are held, as in `fixed_points`. A category that is not
+        named is held at its first level.
     n_trials
         How many trials to draw, each for at most 100 steps. They had their own inputs.
     ax
@@ -89,7 +114,12 @@ def plot_dynamics(
     if len(laws_of(law)) > 1:
         raise InputError("plot_dynamics takes one law; choose one with law.sel().")
     check_count("n_trials", n_trials, 0)
-    points, (one,), ax = law.fixed_points(inputs), laws_of(law), axes(ax)
+    (one,) = laws_of(law)
+    inputs = first_levels(one) if inputs is None else inputs
+    points = law.fixed_points(inputs)
+    if points["verdict"].ndim:
+        raise InputError("plot_dynamics holds the inputs at one value. See plot_bifurcation.")
+    ax = axes(ax)
     visited = one.visited[subsample(len(one.visited), 20_000, random_state=0)]
     steps = law.step(visited, inputs) - visited
     if one.rank == 1:
@@ -97,7 +127,7 @@ def plot_dynamics(
         ax.axhline(0, color="#CCCCCC", linewidth=1)
         ax.plot(visited[order], steps[order], color=PALETTE[0])
         ax.set(xlabel="state", ylabel="mean step")
-        _mark(ax, lambda states: np.hstack([states, 0 * states]), points)
+        _mark(ax, lambda states: np.hstack([states, 0 * states]), points, one.exact)
     else:
         has_trials = len(one.recording.trial) > 0  # unless it was saved without them
         variances, vectors = np.linalg.eigh(
@@ -109,7 +139,9 @@ def plot_dynamics(
         _arrows(ax, visited @ basis, steps @ basis)
         if has_trials:
             _trials(ax, one.recording, one.states @ basis, n_trials)
-        _mark(ax, lambda states: states @ basis, points)
+        _mark(ax, lambda states: states @ basis, points, one.exact)
+        if keeps_moving(points):
+            _orbits(ax, lambda states: states @ basis, law, inputs)
         ax.set(xlabel=f"PC 1 ({share[0]:.0%})", ylabel=f"PC 2 ({share[1]:.0%})")
     ax.spines[["top", "right"]].set_visible(False)
     legend(ax, 3)

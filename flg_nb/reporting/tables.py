@@ -170,7 +170,7 @@ def law_methods(noise: str | None) -> str:
     """How `dynamics` fitted a law."""
     if noise is None:
         return "A neural network was fitted to the step, and tested on held-out data."
-    units = KINDS[noise].in_words if noise in KINDS else "the noise of each system"
+    units = KINDS[noise].in_words if noise in KINDS else "the noise that was found in each system"
     return (
         "A hidden state, moved by a smooth drift and Gaussian process noise and seen through "
         f"{units}, was fitted by approximate maximum likelihood, with a Gaussian posterior."

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ...core.types import Array
-from .continua import continua, lies_on
+from .continua import NEIGHBOURS, continua
 from .held import ESCAPED, NEUTRAL, Held, check_slopes, eigenvalues_at
 from .orbits import kaplan_yorke, lyapunov, period_of
 from .search import distances, distinct, polished
@@ -93,6 +93,8 @@ def _measured(drive: Drive, path: Tensor, thorough: bool) -> Attractor:
         return Attractor("chaos", orbit, exponents, kaplan_yorke(exponents, rank) + forced)
     dimension = int(np.sum(exponents > -negligible)) + forced
     period = period_of(orbit.double().cpu().numpy()) if dimension < 2 else np.nan
+    if not drive.held.law.exact and period > 2 * _FEWEST_STEPS_ROUND:
+        period = period_of(orbit.double().cpu().numpy(), returned=_ROUGHLY)
     return Attractor("cycle" if dimension < 2 else "torus", orbit, exponents, dimension, period)
 
 # %% ../../../nbs/laws/mechanism/attractors.ipynb #0099a038
@@ -241,7 +243,9 @@ def _take_continua(
     """`ends` are the resting states and then the others. Also returns which were not taken."""
     held, found, left = following.drive.held, [], np.ones(len(ends), bool)
     for one in continua(held):
-        on_it = left & lies_on(held, ends, one).cpu().numpy()
+        on_it = (
+            left & (distances(ends, one.nodes).amin(dim=1) < NEIGHBOURS * held.size).cpu().numpy()
+        )
         if not (one.stays_put and on_it.any()):
             continue
         point = _at_point(following.drive, ends[on_it][0], share[on_it].sum())

@@ -66,7 +66,7 @@ class Continuum(NamedTuple):
 def _dimension(held: Held, nodes: Tensor) -> int:
     """The median number of slow modes at three of the nodes."""
     eigenvalues = eigenvalues_at(held, nodes[:: len(nodes) // 3][:3])
-    return int(np.median(np.sum(held.horizon * np.abs(eigenvalues - 1) < 1, axis=1)))
+    return max(1, int(np.median(np.sum(held.horizon * np.abs(eigenvalues - 1) < 1, axis=1))))
 
 
 def _surrounds_centre(nodes: Array) -> bool:
@@ -89,7 +89,8 @@ def continua(held: Held) -> list[Continuum]:
         if len(nodes) < _FEWEST_NODES or length < held.size / 2:
             continue
         drifts = held.horizon * speed_of(held.step, nodes) / length
-        if drifts.square().mean().sqrt() < _SLOW_DRIFT and (dimension := _dimension(held, nodes)):
+        if drifts.square().mean().sqrt() < _SLOW_DRIFT:
+            dimension = _dimension(held, nodes)
             is_ring = dimension == 1 and _surrounds_centre(nodes.cpu().numpy())
             found.append(Continuum(nodes, dimension, is_ring, float(drifts.quantile(0.9))))
     return found

@@ -164,7 +164,7 @@ def find_points(held: Held, refit: bool = True) -> Points:
     points = _thinned(held, points)
     left_out[f"beyond the {_MOST} slowest"], points = len(points[_MOST:]), points[:_MOST]
     if refits:
-        again = _found_again(held, refits, points)
+        again = _found_again(held, refits, points) | far_from_data(held, points).numpy()
         left_out["that refits did not find again"], points = int((~again).sum()), points[again]
     points = torch.cat([*centres, points])
     eigenvalues = eigenvalues_at(held, points)

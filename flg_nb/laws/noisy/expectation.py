@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ...core.types import Array
 from ..noise.gaussian import Evidence, products
 from .chain import Posterior, inverse, solve_chain
 from .drift import Drift, Local
@@ -27,6 +28,7 @@ class Line(NamedTuple):
     inside: Tensor  # 0 beyond the end of a trial, else 1
     probe: Tensor  # random numbers, one a dimension, that stay the same in every round
     width: int  # how many windows there are
+    rows: Array | None = None  # of the recording
 
     def next(self, values: Tensor) -> Tensor:
         """For each row, the values of its next step; 0 at the end."""
@@ -70,7 +72,8 @@ def first_estimates(model: StateSpace, batch: Batch, probe: Tensor) -> list[Esti
         values, seen, inputs, inside, probe, *moments = (
             part[windows].transpose(0, 1).flatten(0, 1) for part in parts
         )
-        line = Line(values, seen, inputs, inside, probe, len(windows))
+        rows = None if batch.rows is None else batch.rows[windows.numpy()].T.ravel()
+        line = Line(values, seen, inputs, inside, probe, len(windows), rows)
         estimates.append(estimate_at(model, line, Posterior(*moments)))
     return estimates
 

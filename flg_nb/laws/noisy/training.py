@@ -89,14 +89,24 @@ class Training:
     def run(self, n_rounds: int) -> "Training":
         with progress(n_rounds, "fitting a law") as bar:
             for _ in range(n_rounds):
-                self._round()
+                self.maximise(*self.expect())
                 bar.update()
         return self
 
-    def _round(self) -> None:
-        work = partial(_one_round, self._for_the_data(self._ahead))
+    @property
+    def ahead(self) -> StateSpace:
+        """The model from which the next round starts."""
+        return self._for_the_data(self._ahead)
+
+    def expect(self) -> tuple[list[Estimate], Sums]:
+        """The first half of a round."""
+        work = partial(_one_round, self.ahead)
         estimates, each = zip(*on_all_cores(work, self.estimates), strict=True)
         sums = Sums(*(torch.stack(one).cpu().double().sum(0) for one in zip(*each, strict=True)))
+        return list(estimates), sums
+
+    def maximise(self, estimates: list[Estimate], sums: Sums) -> None:
+        """The second half."""
         self.failed = not all(part.isfinite().all() for part in sums)
         if self.failed:  # try again without the momentum
             self._ahead, self._run_up = self._best, 0
@@ -107,4 +117,4 @@ class Training:
         momentum = min(0.95, self._run_up / (self._run_up + 1))
         self._best, self._ahead = best, _beyond(self._best, best, momentum)
         self.model = self._for_the_data(best)
-        self.estimates, self._run_up = list(estimates), self._run_up + 1
+        self.estimates, self._run_up = estimates, self._run_up + 1

@@ -120,6 +120,10 @@ class BareLaw(Law):
         return np.resize(self.summary.starts.drawn(), (self.summary.n_trials, self.rank))
 
     @property
+    def n_trials(self) -> int:
+        return self.summary.n_trials
+
+    @property
     def trial_length(self) -> float:
         return self.summary.trial_length
 

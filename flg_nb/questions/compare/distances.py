@@ -29,8 +29,9 @@ from flg_nb.data.recording import (
     recordings,
     stack,
 )
+from ...data.timing import check_steps
 from ...laws.asking import signals_of
-from .compare import check_steps, named_systems
+from .compare import named_systems
 from .fingerprint import as_points, fingerprint, persistent_scores
 from .law_fingerprint import law_fingerprints, named_laws
 from ...stats.options import Options

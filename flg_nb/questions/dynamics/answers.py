@@ -29,7 +29,7 @@ from flg_nb.data.recording import (
 )
 from ...laws.score import NO_LAW
 from .arguments import inputs_for, on_resting_inputs, swept
-from .running import inferred, simulated, stepped, with_states
+from .running import inferred, relabelled, simulated, stepped, with_states
 
 if TYPE_CHECKING:  # torch loads only when a law is fitted or opened
     from flg_nb.laws.law import Law
@@ -44,6 +44,8 @@ class Dynamics:
 
     def __init__(self, laws: xr.DataArray, settings: Mapping[str, Any]) -> None:
         self._laws, self._settings = laws, dict(settings)
+        if settings.get("shared"):
+            _choose_lead([law for law in laws.values.flat if law.score["shares_the_law"]])
 
     def _each(self) -> list["Law"]:
         laws = list(self._laws.values.flat)
@@ -61,7 +63,9 @@ class Dynamics:
 
     def _result(self, answer: Callable[["Law", Any], xr.Dataset], inputs: Any = None) -> xr.Dataset:
         """An answer for each law, at each value of the inputs."""
-        return labelled(self, [swept(partial(answer, law), inputs) for law in self._each()])
+        leads = [law.lead or law for law in self._each()]
+        answers = {law: swept(partial(answer, law), inputs) for law in dict.fromkeys(leads)}
+        return labelled(self, [answers[law] for law in leads])
 
     def _trials(self, signal: bool) -> Trajectories:
         recorded(self)  # refuses a law that was saved without its data
@@ -73,6 +77,17 @@ class Dynamics:
         systems_of(self).sel(**labels)  # refuses a label that does not exist
         return Dynamics(self._laws.sel(labels), self._settings)
 
+    def label(self, **coords: Any) -> "Dynamics":
+        """The same law with more labels, for `by=` in `explain`, `causes` and the plots.
+
+        A label is given as in `trajectories`, or as named spans of time:
+        `law.label(epoch={"preparation": (None, 0), "movement": (0, 0.5)})`.
+        """
+        recorded(self)  # refuses a law that was saved without its data
+        laws = [relabelled(law, coords) for law in laws_of(self)]
+        grid = self._laws.copy(data=np.array(laws, dtype=object).reshape(self._laws.shape))
+        return Dynamics(grid, self._settings)
+
     @property
     def score(self) -> xr.Dataset:
         """How well the law and its rivals predict held-out data, the `rank`, and a `verdict`.
@@ -80,6 +95,7 @@ class Dynamics:
         `next_step` and `held_out_units` are shares of the recorded variance, noise included. Counts
         also get `bits_per_spike`, of units that are predicted from the others. All are on `model`,
         with limits. `noise` is the kind of measurement noise that was taken out, or `"none"`.
+        Sessions that were fitted with `shared=` also get `shares_the_law`.
         """
         meaning = {"long_name": "dimensions of the law; 0 if there is none"}
         delay, parts = {"long_name": "steps from an input to the state that it leads to"}, []
@@ -211,27 +227,25 @@ class Dynamics:
 
     @entry_point
     def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
-        """Write a fitted law as one `.npz` file. It replaces only a file that holds a law.
+        """Write a fitted law, of any number of systems, as one `.npz` file. It replaces only a law.
 
         The recording, its labels and its file's name go in only with `data=True`, which `states`,
         `signal`, `causes` and `explain` then need. The names of units and inputs always go in.
         """
-        from flg_nb.laws.saving.files import save_law
+        from flg_nb.laws.saving.files import save_laws
 
         if not isinstance(data, bool | np.bool_):
             raise InputError("data must be True or False: whether to save the recording too.")
-        law = self._only("save")
-        if law.exact:
+        if any(law.exact for law in self._each()):
             raise InputError("A network's own law is its model. Save that with torch instead.")
-        save_law(law, self._settings, path, data)
+        save_laws(self._laws, self._settings, path, data)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Dynamics":
         """Read what `save` wrote."""
-        from flg_nb.laws.saving.files import load_law
+        from flg_nb.laws.saving.files import load_laws
 
-        law, settings = load_law(path)
-        return Dynamics(xr.DataArray(np.array(law, dtype=object)), settings)
+        return Dynamics(*load_laws(path))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         raise TypeError("this is a law; its trials are law.states or law.signal")
@@ -242,6 +256,12 @@ class Dynamics:
         return f"<Dynamics {extra}rank: {ranks}, noise: {noise_of_laws(laws_of(self))}>"
 
 # %% ../../../nbs/questions/dynamics/answers.ipynb #969a8488
+def _choose_lead(sessions: list["Law"]) -> None:
+    """Sessions that share a law have the same points and attractors. The longest finds them."""
+    for law in sessions:
+        law.lead = law.lead or max(sessions, key=lambda one: one.n_trials * one.trial_length)
+
+
 def labelled(dynamics: Dynamics, parts: list[xr.Dataset]) -> xr.Dataset:
     """One result for each law, joined along the laws' own dimensions."""
     attrs = {"settings": json.dumps(dynamics._settings), "flg_nb_version": __version__}

@@ -74,6 +74,14 @@ def _fitted(data: Any, options: Options, client: Any, **training: Any) -> xr.Dat
     return _on_grid(laws, grid_of(data))
 
 
+def _sessions(
+    data: Any, shared: str | bool, options: Options, delay: Any, **training: Any
+) -> xr.DataArray:
+    from flg_nb.questions.dynamics.sessions import shared_laws
+
+    return _on_grid(shared_laws(data, shared, options, delay, **training), grid_of(data))
+
+
 def _warn_of(unread: dict[str, Any], reader: str) -> None:
     for name, value in unread.items():
         if value is not None and value is not False:
@@ -106,6 +114,7 @@ def dynamics(
     training: bool = False,
     client: Any = None,
     n_steps: int | None = None,
+    shared: str | bool = False,
 ) -> Dynamics:
     """By what mechanism do the states move? A network's law comes at once; a fit takes seconds.
 
@@ -135,6 +144,9 @@ def dynamics(
     state, layers, initial, batch_first, output, training
         As in `record`. The law always moves the whole state; `state` only chooses the part that
         `signal`, `causes` and `explain` measure, by default all.
+    shared
+        Fits one law to a dictionary of sessions, each with its own units. It names the label by
+        which trials correspond, or is `True` if all are alike. See `score.shares_the_law`.
     n_steps
         For a system with no inputs, `step(state)`: how long to run it from each `initial` state.
     """
@@ -156,9 +168,14 @@ def dynamics(
         _warn_of(running | {"batch_first": batch_first, "training": training}, "recorded states")
         states = trajectories(data, inputs=inputs, along=along, **layout)
         fitting = {"delay": delay, "rank": settings["rank"], "steps": settings["steps"]}
-        laws = _fitted(states, replace(options, device=device), client, **fitting)
+        if shared:
+            _warn_of({"client": client}, "a shared law")
+            laws = _sessions(states, shared, replace(options, device=device), **fitting)
+        else:
+            laws = _fitted(states, replace(options, device=device), client, **fitting)
         settings["noise"] = noise_of_laws(list(laws.values.flat))
-        return Dynamics(laws, settings | ({"input_delay": delay} if delay else {}))
+        given = {"input_delay": delay, "shared": shared}
+        return Dynamics(laws, settings | {name: value for name, value in given.items() if value})
     _warn_of(
         {
             "input_delay": delay or None,
@@ -167,6 +184,7 @@ def dynamics(
             "steps": steps,
             "device": device,
             "client": client,
+            "shared": shared,
         },
         "a network",
     )

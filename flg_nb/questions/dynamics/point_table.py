@@ -20,7 +20,7 @@ from ...laws.mechanism.continua import Continuum
 from ...laws.mechanism.fixed_points import Points, find_points
 from ...laws.mechanism.held import NEUTRAL, Held, count_unstable
 from ...laws.mechanism.search import distances
-from .arguments import inputs_for, on_resting_inputs
+from .arguments import SEE_ATTRACTORS, inputs_for, on_resting_inputs
 
 # %% ../../../nbs/questions/dynamics/point_table.ipynb #e4d49da5
 _NAMES = {
@@ -138,7 +138,7 @@ def _elsewhere(held: Held) -> list[str]:
     share = sum(one.basin for one in following.orbits) + following.escaped
     subject = "The trials" if share > 0.99 else f"About {share:.0%} of the states"
     line = f"{subject} do not end at a fixed point: they {' or '.join(dict.fromkeys(ends))}."
-    return [f"{line} See attractors()."] if ends else []
+    return [f"{line} {SEE_ATTRACTORS}"] if ends else []
 
 
 def _in_words(result: xr.Dataset, points: Points, held: Held) -> list[str]:

@@ -11,6 +11,7 @@ from functools import partial
 import xarray as xr
 
 from ...questions.dynamics.answers import Dynamics, laws_of
+from ...questions.dynamics.arguments import SEE_ATTRACTORS, first_levels, keeps_moving
 from ..entries import caption, cells
 from ..findings import Evidence, Finding, Picture, verdict_lines
 from .what_moves_them import budget_tables
@@ -26,7 +27,7 @@ def _draw(law: Dynamics, budget: xr.Dataset, picture: Picture) -> None:
     if picture.panels:
         plot_budget(budget, signal=True, ax=picture.rows_panel(budget, "share"))
         picture.caption = (
-            "The law's mean step over the two leading components, with any inputs held at 0, and "
+            "The law's mean step over the two leading components, with any inputs at rest, and "
             "the budget under that law. Grey dots are visited states."
         )
         if laws_of(law)[0].filters:
@@ -43,13 +44,17 @@ def by_what_mechanism(evidence: Evidence) -> Finding:
         )
         return finding.unanswered("No law of motion was fitted.")
     budget, points = evidence.of_law["law_budget"], evidence.of_law.get("fixed_points")
+    ends = evidence.of_law.get("attractors")
     for at, score in cells(law.score, law.score["verdict"].dims):
         lines = verdict_lines(score)
         if score["rank"]:
             lines[0] = f"The law has rank {score['rank'].item()}. {lines[0]}"
-            found = points.sel(at) if points is not None else law.sel(**at).fixed_points()
-            lines += verdict_lines(found)
-            lines += verdict_lines(budget.sel(at))[:1]
+            one = law.sel(**at)
+            found = points.sel(at) if points else one.fixed_points(first_levels(laws_of(one)[0]))
+            on_points = [line.removesuffix(f" {SEE_ATTRACTORS}") for line in verdict_lines(found)]
+            on_ends = verdict_lines(ends.sel(at)) if ends and keeps_moving(found) else []
+            lines = [*on_points[:1], *on_ends, *on_points[1:], *lines]
+            lines = list(dict.fromkeys(lines + verdict_lines(budget.sel(at))[:1]))
         if at:
             finding.answer = "Each system has a law of its own."
             finding.notes.append(f"{caption(at)}: {' '.join(lines)}")
