@@ -54,7 +54,7 @@ quarto:
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto on PATH: see CONTRIBUTING.md" >&2; exit 2; }
 
 BENCHMARK := nbs/guide/benchmark.ipynb nbs/guide/benchmark_peers.ipynb nbs/guide/benchmark_costs.ipynb nbs/guide/benchmark_laws.ipynb nbs/laws/mechanism/benchmark.ipynb
-SLOW := nbs/guide/behaviour.ipynb nbs/guide/how_fast.ipynb nbs/guide/neural_recordings.ipynb nbs/guide/coverage.ipynb nbs/guide/coverage_noise.ipynb nbs/guide/coverage_laws.ipynb nbs/guide/learners.ipynb nbs/guide/law_of_motion.ipynb nbs/guide/how_it_computes.ipynb nbs/guide/language_model.ipynb nbs/figures/published_values.ipynb nbs/figures/seeds.ipynb
+SLOW := nbs/guide/behaviour.ipynb nbs/guide/how_fast.ipynb nbs/guide/neural_recordings.ipynb nbs/guide/coverage.ipynb nbs/guide/coverage_noise.ipynb nbs/guide/coverage_laws.ipynb nbs/guide/coverage_sessions.ipynb nbs/guide/learners.ipynb nbs/guide/law_of_motion.ipynb nbs/guide/how_it_computes.ipynb nbs/guide/language_model.ipynb nbs/figures/published_values.ipynb nbs/figures/seeds.ipynb
 
 .venv/.library: settings.ini setup.py constraints.txt
 	$(PYTHON) -m venv .venv

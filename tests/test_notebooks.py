@@ -35,6 +35,7 @@ MAY_BE_SLOW = {
     "nbs/guide/coverage.ipynb",
     "nbs/guide/coverage_laws.ipynb",
     "nbs/guide/coverage_noise.ipynb",
+    "nbs/guide/coverage_sessions.ipynb",
     "nbs/guide/how_fast.ipynb",
     "nbs/guide/how_it_computes.ipynb",
     "nbs/guide/language_model.ipynb",

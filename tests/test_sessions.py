@@ -52,11 +52,9 @@ def test_sessions_that_differ_in_size_conditions_and_noise_share_their_coordinat
 
 def test_every_question_takes_it(law):
     assert (law.attractors().kind == "point").all()
-    places = law.fixed_points().position
-    assert places.sizes["point"] == 1 and (places == places.sel(system="long")).all()
-    xr.testing.assert_equal(
-        law.sel(system="short").fixed_points().position, places.sel(system="short")
-    )
+    points = law.fixed_points()
+    xr.testing.assert_equal(law.sel(system="short").fixed_points(), points.sel(system="short"))
+    assert (points.verdict == points.verdict.sel(system="long")).all()
     compared = flg.compare(law)
     xr.testing.assert_allclose(
         compared.signal_share.reset_coords(drop=True),

@@ -20,13 +20,15 @@ from .canvas import PALETTE, axes, legend, literal, short
 from .entries import check_result
 
 # %% ../../nbs/reporting/bifurcation.ipynb #dbb42975
+_AS_NEAR = 1.5  # times the shortest join, for the second branch of a fork
+
+
 def joined(before: Array, after: Array) -> Iterator[tuple[int, int]]:
-    """The pairs of rows that are each other's nearest."""
+    """The pairs of rows that are each other's nearest, or all but."""
     if len(before) and len(after):
         apart = np.linalg.norm(before[:, None] - after, axis=2)
-        for first, second in enumerate(apart.argmin(axis=1)):
-            if apart[:, second].argmin() == first:
-                yield first, second
+        nearest = np.minimum(apart.min(axis=0), apart.min(axis=1, keepdims=True))
+        yield from zip(*np.nonzero(apart <= _AS_NEAR * nearest), strict=True)
 
 # %% ../../nbs/reporting/bifurcation.ipynb #5d0addd7
 _STYLES: dict[str, dict[str, Any]] = {
