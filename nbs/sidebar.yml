@@ -12,10 +12,10 @@ website:
         contents:
           - guide/what_moves_it.ipynb
           - guide/behaviour.ipynb
-          - guide/learners.ipynb
           - questions/explain/explain.ipynb
       - section: "3. By what mechanism?"
         contents:
+          - guide/first_figure.ipynb
           - guide/law_of_motion.ipynb
           - guide/how_it_computes.ipynb
           - questions/dynamics/dynamics.ipynb
@@ -87,8 +87,7 @@ website:
       - section: "Accuracy and speed"
         contents:
           - guide/coverage.ipynb
-          - guide/coverage_noise.ipynb
-          - guide/coverage_laws.ipynb
+          - guide/learners.ipynb
           - guide/benchmark.ipynb
       - reference.ipynb
       - reporting/cli.ipynb

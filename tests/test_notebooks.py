@@ -128,13 +128,16 @@ def test_links_between_notebooks_resolve():
 
 
 def test_the_site_lists_every_page_for_readers():
-    """Plumbing is left out of the sidebar; so are the pages that the benchmark links to."""
+    """Plumbing is left out of the sidebar; so are the pages that the two studies link to."""
     names = re.findall(r"[\w/]+\.ipynb", (ROOT / "nbs" / "sidebar.yml").read_text())
     listed = {f"nbs/{name}" for name in names}
     assert len(listed) == len(names) and listed <= set(NOTEBOOKS)
     pages = {name for name in NOTEBOOKS if name.split("/")[1] in ("guide", "figures", "theory")}
-    benchmarks = re.findall(r"\((benchmark_\w+\.ipynb)", str(read("nbs/guide/benchmark.ipynb")))
-    linked = {f"nbs/guide/{name}" for name in benchmarks}
+    linked = {
+        f"nbs/guide/{name}"
+        for study in ("benchmark", "coverage")
+        for name in re.findall(rf"\(({study}_\w+\.ipynb)", str(read(f"nbs/guide/{study}.ipynb")))
+    }
     assert pages - listed - linked == {"nbs/theory/population.ipynb"}
     assert len(listed) <= 70, "merge pages, or link the new one from a listed page"
 
