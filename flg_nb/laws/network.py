@@ -47,7 +47,7 @@ def _full_precision() -> Iterator[None]:
             modes.enter_context(torch.autocast(device, enabled=False))
         yield
 
-
+# %% ../../nbs/laws/network.ipynb #2d040147
 @dataclass(eq=False)
 class NetworkLaw(Law):
     recording: Recording  # of the part of the state that was asked for

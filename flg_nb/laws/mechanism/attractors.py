@@ -202,7 +202,7 @@ class Following:
         self.paths.append(long)
         self.orbits.append(_measured(self.drive, long, self.thorough)._replace(basin=share))
 
-
+# %% ../../../nbs/laws/mechanism/attractors.ipynb #0c97e10b
 def merged(states: Tensor, share: Array, radius: float) -> tuple[Tensor, Array]:
     """One state for each cluster, and the cluster's share."""
     first = distinct(states, radius)

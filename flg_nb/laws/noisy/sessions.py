@@ -171,7 +171,7 @@ def train_together(trainings: list[Training], cells: list[Array], n_rounds: int)
             training.maximise(estimates[index], sums)
 
 # %% ../../../nbs/laws/noisy/sessions.ipynb #4b422590
-_CLEARLY, _NOTABLY = 3, 0.02
+_CLEARLY, _NOTABLY = 3, 0.015
 
 
 def shortfall(common: StateSpace, tried: Attempt) -> float:

@@ -186,7 +186,7 @@ def save_laws(
         text = json.dumps(description, default=lambda value: value.tolist())
         np.savez_compressed(file, description=text, **arrays)
 
-
+# %% ../../../nbs/laws/saving/files.ipynb #fd27a31e
 def _law_in(arrays: dict[str, Array], description: dict[str, Any]) -> Law:
     version, noise, rank = (description[name] for name in ("format_version", "noise", "rank"))
     score = xr.Dataset.from_dict(description["score"])
