@@ -214,3 +214,21 @@ def points_of(step, initial=(0.0,)):
 def test_bad_requests_name_their_cause(call, cause):
     with pytest.raises(flg.InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("n_cues", [3, 8, 50])
+def test_a_ring_with_wells_is_one_manifold_however_it_is_cued(n_cues):
+    def step(h):
+        z = torch.view_as_complex(h.contiguous())
+        return torch.view_as_real(z * torch.exp(0.2 * (1 - z.abs() ** 2) - 0.002j * torch.sin(8 * z.angle())))
+
+    angles = 0.3 + 2 * np.pi * (torch.arange(60) % n_cues) / n_cues
+    starts = torch.stack([angles.cos(), angles.sin()], dim=1)
+    points = flg.dynamics(step, initial=starts, n_steps=100).fixed_points()
+    assert points.dimension.values.tolist().count(1) == 1 and "ring" in points.verdict.item()
+    assert (points.kind == "attractor").sum() == (points.kind == "saddle").sum() == 8
+
+
+def test_a_system_without_inputs_has_a_budget():
+    law = flg.dynamics(lambda h: 3.9 * h * (1 - h), initial=torch.rand(20, 1), n_steps=30)
+    assert flg.explain(law).share.sel(source="state") == pytest.approx(1)

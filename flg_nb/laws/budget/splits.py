@@ -93,4 +93,4 @@ def each_error(parts: Split, pairs: PairSet, inputs: Array, folds: Holdout) -> A
 
 def inputs_read(law: Law, pairs: PairSet, rows: Array) -> Array:
     """(pair, time, input), with no inputs if the law has none."""
-    return law.inputs[rows] if rows.size else np.empty((len(pairs), pairs.lag, 0))
+    return law.inputs[rows] if rows.size else np.empty((*rows.shape[:-1], pairs.lag, 0))

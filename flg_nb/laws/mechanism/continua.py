@@ -18,14 +18,15 @@ from .search import distances, distinct, run_on, speed_of
 
 # %% ../../../nbs/laws/mechanism/continua.ipynb #6d228b08
 NEIGHBOURS = 0.2  # sizes apart, at most
+_SLOW_DRIFT = 0.25  # in a horizon: of the size for one state, and of its length for a manifold
 
 
 def linked(held: Held, one: Tensor, other: Tensor, near: float) -> Tensor:
-    """Row by row, whether two points are within `near`, or joined by a chord that stays put."""
+    """Row by row, whether two points are within `near`, or joined by a slow chord."""
     length, third = (other - one).norm(dim=1), one + (other - one) / 3  # a saddle may lie halfway
-    settled = run_on(held.step, third, held.horizon)
-    drift = held.horizon * speed_of(held.step, settled)
-    return (length < near) | ((settled - third).norm(dim=1) < length / 6) & (drift < length / 100)
+    settled = run_on(held.step, third, held.horizon // 4)
+    is_slow = held.horizon * speed_of(held.step, settled) < _SLOW_DRIFT * held.size
+    return (length < near) | ((settled - third).norm(dim=1) < length / 4) & is_slow
 
 
 def linked_sets(held: Held, points: Tensor, near: float) -> list[Array]:
@@ -48,7 +49,7 @@ def linked_sets(held: Held, points: Tensor, near: float) -> list[Array]:
         links[rows[joins], columns[joins]] = True
 
 # %% ../../../nbs/laws/mechanism/continua.ipynb #6a80fa44
-_SLOW_DRIFT, _STAYS_PUT = 0.25, 0.05  # of the length, in a horizon
+_STAYS_PUT = 0.05  # of the length, in a horizon
 _FEWEST_NODES = 5  # so that a few attractors side by side are no manifold
 
 
