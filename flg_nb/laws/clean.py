@@ -19,6 +19,7 @@ from torch import Tensor
 from ..core.progress import progress
 from ..core.threads import one_torch_thread
 from ..core.types import Array
+from ..data.arrays import subsample
 from ..data.normalize import live_axes
 from ..data.pairs import pair_rows
 from ..data.recording import Recording
@@ -71,6 +72,22 @@ def _narrow(x: Array, dx: Array, axes: Array, decay: float, fit: Any) -> Regress
     mean_step = axes @ inner.mean_step + dx.mean(axis=0) @ outside
     return Regression(mean, np.ones(len(mean)), mean_step, matrix, inner.scale, network)
 
+# %% ../../nbs/laws/clean.ipynb #270888d5
+_POLISHED_ROWS = 20_000  # far more than the last layer has weights
+
+
+def _polished(fitted: Regression, x: Array, dx: Array, training: Array, aside: Array) -> Regression:
+    rows = training[subsample(len(training), _POLISHED_ROWS, random_state=0)]
+    read = (x[rows] - fitted.mean) / fitted.size
+    with torch.no_grad():
+        hidden = fitted.network.hidden(torch.tensor(read, dtype=torch.float32)).numpy()
+    missed = (dx[rows] - fitted.predict(x[rows])) / fitted.scale
+    change = ridge_matrix(hidden.astype(float), missed, 1e-8 * np.mean(hidden**2))
+    better = fitted._replace(network=copy.deepcopy(fitted.network))
+    better.network.ends[1].data += torch.tensor(change, dtype=torch.float32)
+    before, after = (np.sum((one.predict(x[aside]) - dx[aside]) ** 2) for one in (fitted, better))
+    return better if after < before / 2 else fitted
+
 # %% ../../nbs/laws/clean.ipynb #544a7d5f
 def spreads(values: Array) -> Array:
     """Each column's standard deviation; 1 for one that is constant."""
@@ -102,7 +119,7 @@ def _regression(x: Array, dx: Array, rows: Array, seed: Any, **options: Any) -> 
         rng = np.random.default_rng(seed)
         fitted = fit_regression(x, dx, (training, aside), rng=rng, **options)
         fitted.network.cpu()
-        return fitted
+        return _polished(fitted, x, dx, training, aside)
 
     rivals = [fit(x, dx)]
     if narrow := _narrow_axes(x, dx, training, aside):

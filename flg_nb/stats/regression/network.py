@@ -69,11 +69,15 @@ class Gated(torch.nn.Module):
         u, v = torch.addmm(self.biases[index], values, self.into[index]).chunk(2, dim=1)
         return (silu(u) * v) @ self.out_of[index]
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def hidden(self, x: torch.Tensor) -> torch.Tensor:
+        """The last layer, from which the outputs are read linearly."""
         hidden = x @ self.ends[0] + self._gate(0, x)
         for index in (1, 2):
             hidden = hidden + self._gate(index, hidden)
-        return hidden @ self.ends[1]
+        return hidden
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.hidden(x) @ self.ends[1]
 
     @torch.no_grad()
     def predict(self, x: Array) -> Array:
