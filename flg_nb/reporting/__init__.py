@@ -30,6 +30,7 @@ _HOME = {
     "plot_shares": "budget_plots",
     "plot_summary": "plots",
     "plot_timescales": "question_plots",
+    "plot_trials": "trial_plot",
     "to_csv": "tables",
     "to_frame": "tables",
     "to_html": "report",

@@ -7,23 +7,26 @@ __all__ = ['plot_dynamics', 'plot_eigenvalues']
 
 # %% ../../nbs/reporting/flow_plot.ipynb #1213fbf6
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 
 from ..core.checks import check_count
 from ..core.errors import InputError
 from ..core.types import Array
 from ..core.words import listed
-from ..data.arrays import Store, subsample
-from ..data.normalize import moments_of_states
-from ..data.recording import Recording
+from ..data.arrays import subsample
 from ..questions.dynamics.answers import Dynamics, laws_of
 from ..questions.dynamics.arguments import first_levels, keeps_moving
 from .canvas import GREY, PALETTE, axes, colors_for, legend
 from .entries import check_result
+from .trial_plot import Colors, colors_by, draw_lines, leading_axes, rows_to_draw
+
+if TYPE_CHECKING:  # torch loads only when a law is fitted or opened
+    from flg_nb.laws.law import Law
 
 # %% ../../nbs/reporting/flow_plot.ipynb #057c1cd2
 _MARKERS = {
@@ -69,7 +72,7 @@ def _orbits(ax: Axes, project: Callable[[Array], Array], law: Dynamics, inputs: 
         ax.plot(*places.T, "." if hops else "-", zorder=4, label=one["kind"].item(), **style)
 
 
-def _arrows(ax: Axes, places: Array, steps: Array) -> None:
+def _arrows(ax: Axes, places: Array, steps: Array, color: str) -> None:
     width = np.ptp(np.quantile(places, [0.001, 0.999], axis=0), axis=0).clip(1e-12) / 18
     squares = np.unique(np.floor(places / width), axis=0, return_inverse=True)[1].ravel()
     count = np.bincount(squares)
@@ -77,23 +80,33 @@ def _arrows(ax: Axes, places: Array, steps: Array) -> None:
     x, y, u, v = means[:, count >= min(3, count.max())]
     longest = np.quantile(np.hypot(u / width[0], v / width[1]), 0.9) or 1.0  # in squares
     style: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "width": 0.004, "zorder": 3}
-    ax.quiver(x, y, u, v, scale=longest / 1.3, color=PALETTE[0], **style)
-    ax.plot([], [], color=PALETTE[0], label=f"mean step × {1.3 / longest:.2g}")
+    ax.quiver(x, y, u, v, scale=longest / 1.3, color=color, **style)
+    ax.plot([], [], color=color, label=f"mean step × {1.3 / longest:.2g}")
 
 
-def _trials(ax: Axes, recording: Recording, places: Array, count: int) -> None:
-    """The first 100 steps of a few trials. A line breaks where steps are missing."""
-    trials = np.unique(recording.trial)
-    for trial in trials[np.unique(np.linspace(0, len(trials) - 1, count).astype(int))]:
-        rows = np.flatnonzero(recording.trial == trial)
-        rows = rows[np.argsort(recording.position[rows])][:100]
-        gaps = np.flatnonzero(np.diff(recording.position[rows]) > 1) + 1
-        line = np.insert(places[rows], gaps, np.nan, axis=0)
-        ax.plot(*line.T, color=PALETTE[1], linewidth=0.8, alpha=0.7, zorder=2, label="trials")
+def _trials(ax: Axes, law: "Law", places: Array, count: int, colors: Colors | None) -> None:
+    """The first 100 steps of a few trials, or of a few for each level of a label."""
+    recording, style = law.recording, dict[str, Any](linewidth=0.8, alpha=0.7, zorder=2)
+    if colors is None:
+        codes, table, style["label"] = 0 * recording.trial, to_rgba_array(PALETTE[1]), "trials"
+    else:
+        codes, table, count = colors.codes[0], colors.table, count * max(len(colors.levels), 1)
+        for handle in colors.handles():
+            ax.add_line(handle)
+        if colors.scale:
+            colors.draw_key(ax)
+    if count:
+        rows = rows_to_draw(recording, codes, count, 100)
+        draw_lines(ax, places[rows], recording.position[rows], codes[rows], table, **style)
 
 # %% ../../nbs/reporting/flow_plot.ipynb #f2b5b65c
 def plot_dynamics(
-    law: Dynamics, inputs: Any = None, *, n_trials: int = 4, ax: Axes | None = None
+    law: Dynamics,
+    inputs: Any = None,
+    *,
+    by: str | None = None,
+    n_trials: int = 4,
+    ax: Axes | None = None,
 ) -> Axes:
     """The flow field of a law over the two leading components, with trials, points and cycles.
 
@@ -104,8 +117,11 @@ def plot_dynamics(
     inputs
         The values at which the inputs are held, as in `fixed_points`. A category that is not
         named is held at its first level.
+    by
+        A label that gives the trials their colours, as in `plot_trials`.
     n_trials
-        How many trials to draw, each for at most 100 steps. They had their own inputs.
+        How many trials to draw, or with `by` how many for each level, each for at most 100 steps.
+        They had their own inputs.
     ax
         Where to draw; by default a new figure.
     """
@@ -115,6 +131,9 @@ def plot_dynamics(
         raise InputError("plot_dynamics takes one law; choose one with law.sel().")
     check_count("n_trials", n_trials, 0)
     (one,) = laws_of(law)
+    if by is not None:
+        one.check_has_data()
+    colors = None if by is None else colors_by([one], by)
     inputs = first_levels(one) if inputs is None else inputs
     points = law.fixed_points(inputs)
     if points["verdict"].ndim:
@@ -130,15 +149,11 @@ def plot_dynamics(
         _mark(ax, lambda states: np.hstack([states, 0 * states]), points, one.exact)
     else:
         has_trials = len(one.recording.trial) > 0  # unless it was saved without them
-        variances, vectors = np.linalg.eigh(
-            moments_of_states(Store(one.states if has_trials else visited))[1]
-        )
-        basis, share = vectors[:, :-3:-1], variances[:-3:-1] / variances.sum()
-        basis = basis * np.sign(basis[np.abs(basis).argmax(axis=0), [0, 1]])
+        basis, share = leading_axes(one.states if has_trials else visited, 2)
         ax.plot(*(visited @ basis).T, ".", color="#DDDDDD", markersize=2, rasterized=True)
-        _arrows(ax, visited @ basis, steps @ basis)
+        _arrows(ax, visited @ basis, steps @ basis, "#333333" if colors else PALETTE[0])
         if has_trials:
-            _trials(ax, one.recording, one.states @ basis, n_trials)
+            _trials(ax, one, one.states @ basis, n_trials, colors)
         _mark(ax, lambda states: states @ basis, points, one.exact)
         if keeps_moving(points):
             _orbits(ax, lambda states: states @ basis, law, inputs)
