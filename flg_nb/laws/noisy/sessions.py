@@ -114,9 +114,7 @@ def _joined(tried: list[Attempt], cells: list[Array], names: list[str]) -> list[
     return [trainings[index] for index in range(len(tried))]
 
 # %% ../../../nbs/laws/noisy/sessions.ipynb #708d8932
-def _pooled(models: list[StateSpace], each: list[Sums], without: int | None) -> list[Sums]:
-    """The session at the place `without` gets the law, but has no say in it."""
-    heard = [index for index in range(len(each)) if index != without]
+def _pooled(models: list[StateSpace], each: list[Sums]) -> list[Sums]:
     pooled = [Sums(*(part.clone() for part in sums)) for sums in each]
     for name in ("gram", "gradient", "kicks", "states", "first_states"):
         blocks = []
@@ -124,10 +122,10 @@ def _pooled(models: list[StateSpace], each: list[Sums], without: int | None) -> 
             values = getattr(sums, name)
             rows, columns = (_shared_rows(model, count) for count in values.shape)
             blocks.append((values, (rows[:, None], columns)))
-        total = torch.stack([values[at] for values, at in blocks])[heard].sum(dim=0)
+        total = torch.stack([values[at] for values, at in blocks]).sum(dim=0)
         for values, at in blocks:
             values[at] = total
-    n_steps = torch.stack([sums.n_steps for sums in each])[heard].sum()
+    n_steps = torch.stack([sums.n_steps for sums in each]).sum()
     return [sums._replace(n_steps=n_steps) for sums in pooled]
 
 # %% ../../../nbs/laws/noisy/sessions.ipynb #8c0ae64a
@@ -158,13 +156,11 @@ def _tethered(
     return sums._replace(unit_gradient=gradient, unit_curvature=curvature)
 
 
-def train_together(
-    trainings: list[Training], cells: list[Array], n_rounds: int, without: int | None = None
-) -> None:
+def train_together(trainings: list[Training], cells: list[Array], n_rounds: int) -> None:
     rank, n_cells = trainings[0].model.rank, 1 + max(one.max() for one in cells)
     for _ in range(n_rounds):
         estimates, each = zip(*(training.expect() for training in trainings), strict=True)
-        pooled = _pooled([training.model for training in trainings], list(each), without)
+        pooled = _pooled([training.model for training in trainings], list(each))
         by_cell = [
             _cell_sums(own, its, rank, n_cells) for own, its in zip(estimates, cells, strict=True)
         ]
@@ -176,7 +172,6 @@ def train_together(
 
 # %% ../../../nbs/laws/noisy/sessions.ipynb #4b422590
 _CLEARLY, _NOTABLY = 3, 0.02
-_SUSPECT = 0.005  # a shortfall that is worth the second look
 
 
 def shortfall(common: StateSpace, tried: Attempt) -> float:
@@ -187,24 +182,20 @@ def shortfall(common: StateSpace, tried: Attempt) -> float:
         return np.inf
     share = gains.sum() / gain_over_constant(own, held, loss(own, held, own.units.remembers))
     clear = gains.sum() > _CLEARLY * gains.std() * np.sqrt(len(gains))
-    return float(share) if clear else 0.0
+    return float(share) if clear and share > _NOTABLY else 0.0
 
 
 def _sharing(
     tried: list[Attempt], trainings: list[Training], cells: list[Array]
 ) -> dict[int, float]:
     """Train the sessions together. Returns the shortfall of each that was set aside."""
-    aside, turn = dict[int, float](), tried[0].search.n_rounds
+    aside: dict[int, float] = {}
     while len(members := [index for index in range(len(tried)) if index not in aside]) > 1:
         together = [trainings[index] for index in members], [cells[index] for index in members]
-        train_together(*together, 3 * turn)
+        train_together(*together, 3 * tried[0].search.n_rounds)
         short = {index: shortfall(trainings[index].model, tried[index]) for index in members}
         worst = max(short, key=lambda index: short[index])
-        outweighed = 2 * len(cells[worst]) < sum(map(len, together[1]))
-        if _SUSPECT < short[worst] <= _NOTABLY and outweighed:
-            train_together(*together, 2 * turn, without=members.index(worst))
-            short[worst] = shortfall(trainings[worst].model, tried[worst])
-        if short[worst] <= _NOTABLY:
+        if not short[worst]:
             break
         aside[worst] = short[worst]
     return aside
