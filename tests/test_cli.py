@@ -17,6 +17,7 @@ import xarray as xr
 import flg_nb as flg
 from flg_nb.reporting import arguments
 from flg_nb.reporting.cli import main
+from flg_nb.reporting.console import LAW_FILES, REPORT_FILES
 from flg_nb.theory import rotation
 
 QUICK = "--estimator pairs --confidence none"
@@ -55,22 +56,18 @@ def test_every_option_is_a_flag():
 def test_analyze_prints_and_writes_the_audit(flg_says):
     status, out, err = flg_says("analyze slow.npy --dt 0.5 --out deep/out")
     assert status == 0 and err.count("warning: Smoothing inflates") == 1
-    assert sorted(os.listdir("deep/out")) == [
-        "report.html",
-        "result.nc",
-        "summary.png",
-        "timescales.nc",
-    ]
+    assert {*os.listdir("deep/out")} == {*REPORT_FILES, *LAW_FILES, "timescales.nc"}
     with pytest.warns(flg.SmoothingWarning):
         expected = flg.audit(np.load("slow.npy"), dt=0.5)
     saved = xr.load_dataset("deep/out/result.nc")
     xr.testing.assert_allclose(saved.transport, expected.transport)
-    asked = ["How fast", "What moves them?", "Is it more", "Numbers to trust", "How do the estim"]
+    asked = ["How fast", "What moves them?", "By what mech", "Is it more", "How do the estim"]
     assert sorted(asked, key=out.index) == asked and "In full" not in out
     in_full = flg.reporting.to_text(saved)
     for name in ("epsilon", "transport", "spread", "coherent", "circulation", "omega_max"):
         assert f"{expected[name].sel(estimator='dense').item():.7g}" in in_full
-    assert f"[{saved.pair_transport_low[0].item():.4g}, " in out
+    assert f"[{saved.pair_transport_low[0].item():.4g}, " in in_full
+    assert not re.search(r"\d\.\d{5}", out)
 
 
 def test_the_terminal_and_the_page_give_the_same_answers(flg_says):

@@ -140,11 +140,11 @@ def test_an_earlier_runs_files_do_not_pass_for_this_ones(tmp_path):
     (out := tmp_path / "out").mkdir()
     (out / "law.npz").write_text("of other data")
     (out / "notes.txt").write_text("mine")
-    assert not main(["analyze", str(tmp_path / "x.npy"), "--out", str(out)])
+    assert not main(["analyze", str(tmp_path / "x.npy"), "--estimator=pairs", "--out", str(out)])
     assert (out / "earlier/law.npz").read_text() == "of other data"
     assert not (out / "law.npz").exists() and (out / "notes.txt").exists()
     (out / "law.npz").write_text("of yet other data")
-    assert not main(["analyze", str(tmp_path / "x.npy"), "--out", str(out)])
+    assert not main(["analyze", str(tmp_path / "x.npy"), "--estimator=pairs", "--out", str(out)])
     assert (out / "earlier/law.npz").read_text() == "of other data"
     assert (out / "earlier-2/law.npz").read_text() == "of yet other data"
 

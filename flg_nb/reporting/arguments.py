@@ -181,7 +181,7 @@ def _parser() -> argparse.ArgumentParser:
     demo = add("demo", "what moves some networks and spikes, and by what mechanism", "[--out DIR]")
     inspect = add("inspect", "list what a file holds, and how to analyse it", "FILE [options]")
     analyze = add(
-        "analyze", "how fast the states move, what moves them, and more", "FILE [options]"
+        "analyze", "how fast the states move, what moves them, and how", "FILE... [options]"
     )
     explain = add(
         "explain", "split the motion into noise, state, inputs, history", "FILE [options]"
@@ -189,7 +189,9 @@ def _parser() -> argparse.ArgumentParser:
     compare = add("compare", "compare systems, one a file", "FILE FILE... [options]")
     reproduce = add("reproduce", "recompute the papers' experiments", "NAME --out DIR [options]")
     for command in (inspect, analyze, explain, compare):
-        command.add_argument("files", metavar="FILE", nargs="+" if command is compare else 1)
+        command.add_argument(
+            "files", metavar="FILE", nargs="+" if command in (analyze, compare) else 1
+        )
     for command in (demo, analyze, explain, compare):
         text = "write result.nc, summary.png and report.html in this folder"
         command.add_argument("--out", metavar="DIR", help=text)
@@ -204,9 +206,13 @@ def _parser() -> argparse.ArgumentParser:
     for command in (analyze, compare):
         text = "add the budget of motion, as flg explain gives it, with the inputs if there are any"
         command.add_argument("--budget", action="store_true", help=text)
-    text = "add the law of motion, with its flow field and fixed points"
+    text = "several files are sessions that share a law; this label, or all, matches their trials"
+    analyze.add_argument("--shared", metavar="LABEL|all", help=text)
+    text = (
+        "fit the law of motion even if that is slow, or with --estimator pairs or --learner ridge"
+    )
     analyze.add_argument("--dynamics", action="store_true", help=text)
-    _add_flags(analyze, "for --budget and --dynamics", DELAYING)
+    _add_flags(analyze, "for the law and --budget", DELAYING)
     _add_flags(analyze, "keeping more in result.nc", KEEPING)
     text = "do not check the ordering under other settings, which takes most of the time"
     compare.add_argument("--no-robustness", action="store_true", help=text)
@@ -219,7 +225,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 # %% ../../nbs/reporting/arguments.ipynb #d0cfe48c
-_SWITCHES = ("--out", "--json", "--budget", "--nulls", "--dynamics")
+_SWITCHES = ("--out", "--json", "--budget", "--nulls", "--dynamics", "--shared")
 
 
 def parse(argv: Sequence[str]) -> dict[str, Any]:

@@ -22,12 +22,13 @@ import xarray as xr
 import flg_nb
 from ..core.checks import check_choice, check_count
 from ..core.errors import InputError, collect_warnings
-from ..core.words import number, printable
+from ..core.words import listed, number, printable
 from ..data.prepare import prepare
+from ..data.recording import Recording, recordings
 from ..io.inspect import inspect
 from ..io.load import load
-from ..laws.asking import one_fit_each
-from ..questions.dynamics.answers import Dynamics
+from ..laws.asking import Asking, one_fit_each
+from ..questions.dynamics.answers import Dynamics, laws_of, noise_of_laws
 from flg_nb.reporting.arguments import (
     ANALYSING,
     DELAYING,
@@ -51,8 +52,10 @@ from flg_nb.reporting.console import (
     write_report,
 )
 from .demo import demo
-from .findings import Evidence
+from .entries import is_noisy
+from .findings import Evidence, condition_of
 from .report import align, as_text, findings_of
+from ..stats.options import Options
 
 # %% ../../nbs/reporting/cli.ipynb #6132d593
 def _metric(text: str) -> Any:
@@ -66,9 +69,11 @@ def _metric(text: str) -> Any:
         ) from error
 
 
-def _names(files: list[str]) -> list[str]:
+def _names(files: list[str], command: str) -> list[str]:
+    if len(files) == 1 and command != "compare":
+        return [Path(files[0]).name]
     if len(files) < 2 or len(set(map(os.path.realpath, files))) < len(files):
-        raise InputError("flg compare needs two or more different files. For one, use flg analyze.")
+        raise InputError(f"flg {command} needs different files, one for each system.")
     stems = [Path(file).stem for file in files]
     return [printable(name) for name in (stems if len(set(stems)) == len(stems) else files)]
 
@@ -96,14 +101,80 @@ def _more(
             console.note(f"No distances. {error}")
     return more
 
-
-def _law(data: Any, options: dict[str, Any]) -> Dynamics:
-    names = options.keys() & {"noise", "groups", "device", "random_state", "input_delay"}
-    return flg_nb.dynamics(data, **{name: options[name] for name in names})
-
 # %% ../../nbs/reporting/cli.ipynb #359d9f15
+_FOR_A_FIT = {"noise", "groups", "device", "random_state"}
+
+
+def _fit(data: Any, options: dict[str, Any], shared: str | bool = False) -> Dynamics:
+    names = options.keys() & {*_FOR_A_FIT, "input_delay"}
+    return flg_nb.dynamics(data, shared=shared, **{name: options[name] for name in names})
+
+
+def _common_condition(sessions: list[Recording]) -> str:
+    longest = max(sessions, key=lambda one: one.states.n_rows)
+    common = {
+        name: values
+        for name, values in longest.labels.items()
+        if all(name in one.labels for one in sessions)
+    }
+    if name := condition_of(replace(longest, labels=common), longest.states.read()):
+        return name
+    raise InputError(
+        "No label of conditions is in every file. Read one with --labels NAME, or add "
+        "--shared all if all trials are alike."
+    )
+
+
+def _share(data: dict[str, Any], options: dict[str, Any]) -> tuple[Dynamics | None, str]:
+    """The sessions' one law, or why there is none."""
+    sessions, label = recordings(flg_nb.trajectories(data)), options["shared"]
+    for name, one in zip(data, sessions, strict=False):
+        if label not in (None, "all", *one.labels):
+            raise InputError(
+                f"{name} has no label {label!r}, only {listed(list(one.labels))}. If the file "
+                "holds it, read it with --labels."
+            )
+    try:
+        law = _fit(data, options, label == "all" or label or _common_condition(sessions))
+    except InputError as error:
+        return None, f"They cannot share one. {as_flags(str(error))}"
+    # The audit then asks for each session's law, and gets this one.
+    how = Options(**{name: options[name] for name in options.keys() & _FOR_A_FIT})
+    with one_fit_each() as kept:
+        for own in laws_of(law) if not options.get("input_delay") else ():
+            asking = Asking("", own.recording, noise_of_laws([own]), how)
+            kept[asking.key()] = own, asking
+    return law, ""
+
+# %% ../../nbs/reporting/cli.ipynb #1a910b7d
+_MOST_CLEAN_UNITS = 200  # each is a dimension of the law, and of the search for its fixed points
+
+
+def _wants_law(options: dict[str, Any]) -> bool:
+    quick = options.get("estimator") == "pairs" or options.get("learner") == "ridge"
+    asked = any(options.get(name) for name in ("dynamics", "shared", "input_delay"))
+    return options["command"] == "analyze" and (asked or not quick)
+
+
+def _with_law(evidence: Evidence, options: dict[str, Any]) -> Evidence:
+    """The evidence with a law and what follows from it, or with the reason why there is none."""
+    n_units = np.max(evidence.settings["n_units"])
+    slow = n_units > _MOST_CLEAN_UNITS and not (evidence.law or is_noisy(evidence.result))
+    if slow and not options["dynamics"]:
+        why = f"For {n_units:,} clean units that takes minutes. Add --dynamics, or --components N."
+        return replace(evidence, on_law=why)
+    try:
+        found = replace(evidence, law=evidence.law or _fit(evidence.data, options))
+        _ = found.of_law  # which may be refused too
+    except InputError as error:
+        if options["dynamics"]:
+            raise
+        return replace(evidence, law=None, on_law=as_flags(str(error)))
+    return found
+
+# %% ../../nbs/reporting/cli.ipynb #8e5cd487
 _FIRST = ("timescales", "signal_budget")
-_REST = "For every number in full, add --json or --out DIR."
+_REST = "For the pictures and every number, add --out DIR; or --json."
 
 
 @collect_warnings(discard=True)  # the verdicts say the same
@@ -120,24 +191,28 @@ def _first(evidence: Evidence) -> dict[str, xr.Dataset]:
 @one_fit_each()
 def _analyze(options: dict[str, Any], console: Console) -> None:
     files, compared = options["files"], options["command"] == "compare"
-    names = _names(files) if compared else [Path(files[0]).name]
+    names, several = _names(files, options["command"]), len(files) > 1
+    if options.get("shared") and not several:
+        raise InputError("--shared needs two or more files, one for each session.")
     inputs = [*files, options["metric"]] if "metric" in options else files
     asked = [name for name in ("budget", "nulls") if options.get(name)]
-    beside = [f"{name}.nc" for name in [*asked, *_FIRST] + ["distances"] * compared]
-    beside += LAW_FILES if options.get("dynamics") else []
+    beside = [f"{name}.nc" for name in [*asked, *_FIRST] + ["distances"] * several]
+    beside += LAW_FILES if _wants_law(options) else []
     check_out(options["out"], [*REPORT_FILES, *beside], inputs)
     analysing: dict[str, Any] = {"confidence": 0.95} | those_of(
         ANALYSING | EXPLAINING | KEEPING, options
     )
-    delayed = options["command"] == "analyze" and analysing.pop("input_delay", 0)
-    if delayed and not (options["budget"] or options["dynamics"]):
-        raise InputError("--input-delay goes with --budget or --dynamics.")
+    if options["command"] == "analyze":
+        analysing.pop("input_delay", 0)  # the audit takes none
     if "metric" in analysing:
         analysing["metric"] = _metric(options["metric"])
     systems = [load(file, **those_of(READING, options)) for file in files]
     if preparing := those_of(PREPARING, options):
         systems = [prepare(system, **preparing) for system in systems]
-    data = dict(zip(names, systems, strict=True)) if compared else systems[0]
+    data = dict(zip(names, systems, strict=True)) if several else systems[0]
+    law, on_law = (
+        _share(data, options) if isinstance(data, dict) and _wants_law(options) else (None, "")
+    )
     if compared:
         result = flg_nb.compare(data, robustness=not options["no_robustness"], **analysing)
     elif options["command"] == "explain":
@@ -146,8 +221,8 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         result = flg_nb.audit(data, **analysing)
     more = _more(data, analysing | those_of(DELAYING, options), asked, console)
     evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
-    if options.get("dynamics"):
-        evidence = replace(evidence, law=_law(data, options))
+    if _wants_law(options):
+        evidence = _with_law(replace(evidence, law=law, on_law=on_law), options)
     first = _first(evidence) if options["command"] == "analyze" else {}
     more |= evidence.of_law
     findings = findings_of(evidence) if options["out"] or not options["json"] else []
@@ -155,9 +230,10 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
         title, notes = ", ".join(names), console.for_the_page
         write_report(out, evidence, findings, first | more, title=title, notes=notes, inputs=inputs)
     if options["json"]:
-        console.show(to_json(result, console.warnings, first | more))
+        doubts = [*console.warnings, *filter(None, [evidence.on_law])]
+        console.show(to_json(result, doubts, first | more))
     else:
-        console.show(f"{as_text(evidence, findings, in_full=False)}\n{_REST}")
+        console.show(as_text(evidence, findings, in_full=False) + ("" if out else f"\n{_REST}"))
 
 
 def _inspect(options: dict[str, Any], console: Console) -> None:

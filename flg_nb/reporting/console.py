@@ -24,8 +24,8 @@ from ..core.errors import InputError
 from ..core.words import printable
 from ..core.writing import MARKS, atomic, check_output
 from .arguments import as_flags
-from .entries import settings_of
-from .findings import Evidence, Finding
+from .entries import is_budget, settings_of
+from .findings import MOST_PANELS, Evidence, Finding
 from .report import as_html
 from .tables import to_frame
 
@@ -67,7 +67,14 @@ def _records(result: xr.Dataset, names: list[str] | None = None) -> list[dict[An
 _IN_JSON = {
     "distances": ["distance", "self_distance"],
     "timescales": ["timescale", "frequency", "verdict"],
-    "law_score": ["next_step", "held_out_units", "bits_per_spike", "rank", "verdict"],
+    "law_score": [
+        "next_step",
+        "held_out_units",
+        "bits_per_spike",
+        "rank",
+        "shares_the_law",
+        "verdict",
+    ],
     "fixed_points": ["fixed", "n_unstable", "modulus", "frequency", "time_constant"],
     "attractors": ["kind", "basin", "period", "dimension"],
 }
@@ -132,6 +139,20 @@ def write_files(
     say(f"Wrote {', '.join(writers)} in {printable(folder)}", sys.stderr)
 
 
+def _summary(evidence: Evidence) -> Any:
+    """The figure of the denoised trials; or of the result, if that is a budget or a comparison."""
+    from matplotlib.figure import Figure
+
+    from flg_nb.reporting.plots import plot_summary
+    from flg_nb.reporting.trial_plot import draw_trials, trials_of
+
+    result = evidence.result
+    if is_budget(result) or "system_" in result.dims or evidence.denoised is None:
+        return plot_summary(result)
+    parts = trials_of(evidence.denoised, evidence.condition)[:MOST_PANELS]
+    return draw_trials(Figure(layout="constrained"), parts).figure
+
+
 def write_report(
     folder: str,
     evidence: Evidence,
@@ -142,20 +163,18 @@ def write_report(
     notes: Sequence[str],
     inputs: Sequence[str] = (),
 ) -> None:
-    """Write the result, its figure and its page, each of `more` as `NAME.nc`, and one law alone."""
-    from flg_nb.reporting.plots import plot_summary
-
+    """Write the result, its figure and its page, each of `more` as `NAME.nc`, and the law alone."""
     result, page = evidence.result, as_html(evidence, findings, title, notes)
     writers: dict[str, Callable[[Path], Any]] = {
         "result.nc": partial(write_netcdf, result),
-        "summary.png": partial(plot_summary(result).savefig, dpi=150),
+        "summary.png": partial(_summary(evidence).savefig, dpi=150),
         "report.html": partial(
             Path.write_text, data=page, encoding="utf-8", errors="backslashreplace"
         ),
     }
     for name, other in more.items():
         writers[f"{name}.nc"] = partial(write_netcdf, other)
-    if evidence.law is not None and "fixed_points" in more and not more["law_score"]["rank"].ndim:
+    if evidence.law is not None and "fixed_points" in more:
         writers["law.npz"] = evidence.law.save
     write_files(folder, writers, inputs)
     _set_aside(folder, writers, inputs)

@@ -59,6 +59,8 @@ def _mark(ax: Axes, project: Callable[[Array], Array], points: xr.Dataset, exact
 
 def _orbits(ax: Axes, project: Callable[[Array], Array], law: Dynamics, inputs: Any) -> None:
     """The attractors on which states keep moving. States that hop are not joined."""
+    from flg_nb.laws.mechanism.fixed_points import AGREEING  # it imports torch
+
     ends = law.attractors(inputs)
     for index in np.flatnonzero(ends["kind"].isin(["cycle", "torus", "chaos"])):
         one = ends.isel(attractor=index)
@@ -69,7 +71,10 @@ def _orbits(ax: Axes, project: Callable[[Array], Array], law: Dynamics, inputs: 
         )
         width = 2 if one["kind"] == "cycle" else 0.5
         style: dict[str, Any] = {"color": "black", "linewidth": width, "markersize": 2 * width + 1}
-        ax.plot(*places.T, "." if hops else "-", zorder=4, label=one["kind"].item(), **style)
+        style |= {"zorder": 4, "label": one["kind"].item()}
+        if one["support"] < AGREEING:
+            style |= {"zorder": 1, "alpha": 0.12, "label": f"{style['label']}, undecided"}
+        ax.plot(*places.T, "." if hops else "-", **style)
 
 
 def _arrows(ax: Axes, places: Array, steps: Array, color: str) -> None:

@@ -67,7 +67,7 @@ def _lines(finding: Finding, in_full: bool) -> list[str]:
     if not (finding.answered or tables):
         return []
     lines = ["", finding.question, "-" * len(finding.question)]
-    notes = finding.notes if finding.answered else []
+    notes = finding.notes + finding.asides * in_full if finding.answered else []
     lines += [*bullets([finding.answer], "  "), *bullets(notes)]
     for table in tables:
         rows = [
@@ -80,7 +80,7 @@ def _lines(finding: Finding, in_full: bool) -> list[str]:
 
 
 def as_text(evidence: Evidence, findings: list[Finding], *, in_full: bool) -> str:
-    """The answers and their short tables; `in_full`, every table."""
+    """The answers, with tables only where they need them; `in_full`, every note and table."""
     lines = [line for finding in findings for line in _lines(finding, in_full)]
     return "\n".join([*lines, "", _brackets(evidence)]).strip()
 
@@ -132,8 +132,9 @@ _PAGE = """<!DOCTYPE html>
      src="data:image/png;base64,{{ panel | png }}"
      width="{{ (panel.get_figwidth() * (74 if loop.length > 2 else 96)) | int }}">{% endfor %}
 <figcaption>{{ picture.caption }}</figcaption></figure>{% endif %}
-{% if finding.notes or picture.notes %}<ul class="notes">
-{% for note in finding.notes + picture.notes %}<li>{{ note | printable }}</li>{% endfor %}</ul>
+{% if finding.notes or finding.asides or picture.notes %}<ul class="notes">
+{% for note in finding.notes + finding.asides + picture.notes %}<li>{{ note | printable }}</li>
+{% endfor %}</ul>
 {% endif %}
 {% if finding.tables %}<details><summary>Tables and verdicts</summary>
 {% for table in finding.tables %}<h3>{{ table.heading }}</h3>
@@ -227,7 +228,7 @@ def to_html(
     data
         The states that were analysed. With them the page shows the trajectories, the timescale
         and rhythms, the motion against lag, the planes and the map; and for noisy states the
-        signal's budget at `lag="auto"`. These take seconds.
+        denoised trials and the signal's budget at `lag="auto"`. These take seconds.
     budget, nulls, distances, timescales
         Results of `explain`, `null_test`, `distances` and `timescales` for the same states.
     dynamics

@@ -280,11 +280,11 @@ def match_limits(parts: list[Trials], panels: Sequence[Axes]) -> None:
 
 def draw_trials(figure: Figure, parts: list[Trials], units: Sequence[Any] | None = None) -> Axes:
     """Fill a figure that has a constrained layout, and return the first plane."""
-    n_units, panels = len(units or ()), []
+    n_units, panels, places = len(units or ()), [], list[Any]()
     if len(parts) == 1:
         figure.set_size_inches(13, 4.6)
         grid = figure.add_gridspec(1, 3, width_ratios=[1.15, 1, 1], wspace=0.05)
-        columns: list[Any] = [
+        columns = [
             grid[1].subgridspec(_N_COMPONENTS, 1).subplots(),
             grid[2].subgridspec(n_units or _N_COMPONENTS, 1).subplots(squeeze=False)[:, 0],
         ]

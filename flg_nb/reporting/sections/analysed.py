@@ -14,11 +14,10 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.words import listed, number, printable
-from ...data.prepare import prepare
+from ...questions.dynamics.answers import Dynamics
 from ..entries import caption, from_model, steps_of
 from ..findings import Evidence, Finding, Picture
 from ..tables import normalization_in_words
-from ...stats.cells import Cells
 
 # %% ../../../nbs/reporting/sections/analysed.ipynb #26ea4b21
 _MOST_NAMES = 8  # a longer list of labels would bury its sentence
@@ -42,11 +41,12 @@ def _sentence(evidence: Evidence) -> str:
     by = [name for name in settings.get("by", []) if name in result.coords]
     pairs = result["n_pairs"].sum([name for name in by if name in result.dims])
     extra = [dim for dim in pairs.dims if dim not in ("lag", "estimator", "bandwidth")]
+    steps = listed([number(dt) for dt in np.ravel(settings["dt"])])
     text = "".join(f"For each {printable(dim)} ({_some(result[dim])}), " for dim in extra)
     text = text.replace("), For each", ") and") + ("the" if extra else "The")
     text += (
         f" analysis covers {_counted(pairs, 'pair')} of states at lag {listed(result['lag'])} "
-        f"(time step {listed(settings['dt'])}), from {_counted(settings['n_trials'], 'trial')} "
+        f"(time step {steps}), from {_counted(settings['n_trials'], 'trial')} "
         f"of {_counted(settings['n_units'], 'unit')}"
     )
     for name in by:
@@ -94,22 +94,35 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         yield f"Left out: {_counted(unscored.fillna(0), 'pair')} that lack an input or a past."
 
 # %% ../../../nbs/reporting/sections/analysed.ipynb #fea4f980
-def _to_draw(evidence: Evidence, picture: Picture) -> Cells:
-    """Single spikes would draw a lattice, so noisy states are drawn in wider bins."""
-    signal, dt = evidence.signal_budget, evidence.settings["dt"]
-    steps = 1 if signal is None or isinstance(dt, list) else int(signal["lag"].min()) // 3
-    if steps < 2 or evidence.settings.get("weights") is not None:
-        return evidence.cells()
-    picture.notes.append(f"For this figure alone, the states are summed in bins of {steps} steps.")
-    binned = prepare(evidence.states, bin_width=steps * dt)
-    return Cells(binned, **evidence.options("normalize", "by"))
+def _draw_denoised(law: Dynamics, condition: str | None, picture: Picture) -> None:
+    from flg_nb.reporting.trial_plot import match_limits, trials_of
+
+    parts, planes = picture.first_few(trials_of(law, condition)), []
+    for one in parts:
+        one.draw_plane(ax := picture.panel(5.4, 4.2))
+        one.colors.draw_key(ax)
+        planes.append(ax)
+        one.draw_components(picture.column(3, 3.7, 4.2))
+        one.draw_units(picture.column(3, 3.7, 4.2))
+    match_limits(parts, planes)
+    picture.caption = (
+        f"Single trials without their measurement noise, coloured by {condition or 'time'}, in "
+        "the leading components (PC) of the fitted law. A dot marks where a trial ends. Last, "
+        "the three clearest units: their mean as fitted, and as recorded."
+    )
+    if not condition and parts[0].law.n_trials > 1:
+        picture.notes.append(
+            "No label sorts the trials into conditions. If the file has one, add --labels NAME."
+        )
 
 
 def _draw(evidence: Evidence, picture: Picture) -> None:
     from flg_nb.reporting.state_space import draw_portrait, leading_plane
 
     try:
-        for at, pairs in picture.first_few(list(_to_draw(evidence, picture).one_by_one())):
+        if evidence.denoised is not None:
+            return _draw_denoised(evidence.denoised, evidence.condition, picture)
+        for at, pairs in picture.first_few(list(evidence.cells().one_by_one())):
             basis, share = leading_plane(pairs)
             draw_portrait(ax := picture.panel(title=caption(at)), pairs, basis)
             ax.set(xlabel=f"PC 1 ({share[0]:.0%} of variance)", ylabel=f"PC 2 ({share[1]:.0%})")
@@ -124,14 +137,14 @@ def _draw(evidence: Evidence, picture: Picture) -> None:
 
 
 def what_was_analysed(evidence: Evidence) -> Finding:
-    """The counts, the omissions, and each cell's states in their leading plane."""
+    """The counts, the omissions, and the denoised trials or else each cell's states."""
     finding = Finding("What was analysed, and what was left out?")
     recorded = {"lag", "n_pairs", "n_left_out"} <= set(evidence.result.variables)
     if not (evidence.settings and recorded):
         return finding.unanswered("This part of a result does not say.")
     finding.answer, finding.draw = _sentence(evidence), partial(_draw, evidence)
-    finding.notes = [f"States were {normalization_in_words(evidence.settings)}."]
+    finding.asides = [f"States were {normalization_in_words(evidence.settings)}."]
     finding.notes += dict.fromkeys(_notes(evidence))
     if not any(note.startswith("Left out") for note in finding.notes):
-        finding.notes.append("No pair, step or unit is recorded as left out.")
+        finding.asides.append("No pair, step or unit is recorded as left out.")
     return finding

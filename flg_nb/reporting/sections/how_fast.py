@@ -12,7 +12,7 @@ import xarray as xr
 
 from ...core.errors import InputError
 from ..entries import named_cells
-from ..findings import Evidence, Finding, Picture, across, verdict_lines
+from ..findings import Evidence, Finding, Picture, across, by_name, verdict_lines
 
 # %% ../../../nbs/reporting/sections/how_fast.ipynb #acf9a0dc
 def _draw(result: xr.Dataset, picture: Picture) -> None:
@@ -41,7 +41,7 @@ def how_fast(evidence: Evidence) -> Finding:
     else:
         timescale = across(result, "timescale")
         finding.answer = f"The timescale is {timescale}." if timescale else "None has a timescale."
-        for name, cell in named_cells(result, result["verdict"].dims):
-            finding.notes.append(f"{name}: {' '.join(verdict_lines(cell))}")
+        each = dict(named_cells(result, result["verdict"].dims))
+        finding.notes = by_name(each, map(verdict_lines, each.values()))
     finding.draw = partial(_draw, result)
     return finding

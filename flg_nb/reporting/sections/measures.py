@@ -55,7 +55,7 @@ SIGNAL = {
 }
 
 
-def _trusted(of: str, cell: xr.Dataset) -> Table:
+def _trusted(of: str, cell: xr.Dataset, in_full: bool) -> Table:
     each = by_estimator(cell)
     first = next(iter(each.values()))
     noisy = "signal_transport" in first and is_noisy(first)
@@ -70,7 +70,7 @@ def _trusted(of: str, cell: xr.Dataset) -> Table:
     if trusted:
         meaning = "share that relaxing to the mean would give"
         rows.append(["fraction_floor", Value(first, "fraction_floor"), meaning])
-    return Table("Numbers to trust", of, rows=rows)
+    return Table("Numbers to trust", of, rows=rows, in_full=in_full)
 
 
 def _cells_of(result: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
@@ -86,9 +86,11 @@ def _tables(result: xr.Dataset) -> Iterator[Table]:
         if cell["pair_transport"].isnull().all():
             yield Table("No pairs", of, sentences=["No pair has this combination of labels."])
         elif "system_" not in cell.dims:
-            yield _trusted(of, cell)
+            # Who asks for several lags or labels wants each one's numbers in the terminal.
+            asked = set(result["transport"].dims) - {"estimator", "system"}
+            yield _trusted(of, cell, in_full=not asked)
             if "verdict" in cell:
-                yield Table("Verdict", of, sentences=verdict_lines(cell))
+                yield Table("Verdict", of, sentences=verdict_lines(cell), in_full=True)
 
 # %% ../../../nbs/reporting/sections/measures.ipynb #cae0adcf
 _LEAST_KEPT = 1 / 4  # of the pairs; beyond it, a lag speaks only of the ends of the trials

@@ -123,8 +123,9 @@ def _draw_planes(cases: list[_Case], picture: Picture) -> None:
         ax.set_title(f"{ax.get_title()}\n{about}".strip(), fontsize="medium")
         ax.set(xlabel="strongest plane, first axis", ylabel="second axis")
         picture.caption = (
-            "The states, trials and mean steps as in the first figure, in the plane of strongest "
-            "circulation, which turns anticlockwise. flg.planes gives its units, and more planes."
+            "The recorded states (grey), a few trials (blue) and the mean steps (arrows), in the "
+            "plane of strongest circulation, which turns anticlockwise. flg.planes gives its "
+            "units, and more planes."
         )
 
 
@@ -171,7 +172,7 @@ def _without_states(result: xr.Dataset) -> str:
 
 def is_it_more(evidence: Evidence) -> Finding:
     """Whether the states circulate, where, how fast, and whether the nulls give as much."""
-    finding = Finding("Is it more than a simpler account gives?", notes=[_CIRCULATION])
+    finding = Finding("Is it more than a simpler account gives?", asides=[_CIRCULATION])
     try:
         cases = _cases(evidence)
     except InputError as error:
@@ -184,7 +185,7 @@ def is_it_more(evidence: Evidence) -> Finding:
             finding.notes += _causes(cases)
     if (nulls := evidence.nulls) is None:
         finding.answer += "."
-        finding.notes.append(
+        finding.asides.append(
             "Four more accounts, the nulls, were not tried. Add --nulls to the command, or pass "
             "nulls=flg.null_test(states) to to_html."
         )

@@ -116,7 +116,7 @@ def budget_tables(budget: xr.Dataset, whose: str = "") -> Iterator[Table]:
             for source, one in named_cells(cell, ["source"])
         ]
         yield Table("Shares of the motion", of, header, rows, in_full=bool(whose))
-        yield Table("Verdict", of, sentences=verdict_lines(cell))
+        yield Table("Verdict", of, sentences=verdict_lines(cell), in_full=bool(whose))
         rows = [[also, Value(cell, also, digits=3)] for also in _ALSO if also in cell]
         for source, one in named_cells(cell, ["input_name"]) if "own_share" in cell else ():
             rows.append([f"own_share of {source}", Value(one, "own_share", digits=3)])
@@ -187,12 +187,12 @@ def what_moves_them(evidence: Evidence) -> Finding:
         finding.answer = _of_signal(signal)
         finding.draw = partial(_draw_signal, evidence, whole, signal)
         finding.notes += _at_floor(signal)
-        finding.notes.append("That lag is half the timescale, or as near as the trials allow.")
+        finding.asides.append("That lag is half the timescale, or as near as the trials allow.")
         if whole is not None and whole is not signal and whole["share"].notnull().any():
             finding.notes.append(f"At lag {listed(whole['lag'])}: {_sentence(whole)}")
         return finding
     if whole is None:
-        finding.notes.append(
+        finding.asides.append(
             "Inputs and history were not tried, as that is slow. Add --budget to the command, run "
             "flg explain, or pass budget=flg.explain(states) to to_html."
         )
