@@ -63,8 +63,8 @@ def test_one_law_answers_and_its_trials_come_first(analyze, fits, saved):
 def test_files_are_sessions_that_share_a_law_by_their_condition(analyze, fits, saved):
     found = json.loads(analyze("a.npz b.npz --labels block,cue --json --out out"))
     assert not fits and all(row["shares_the_law"] for row in found["law_score"])
-    assert "The 2 sessions share one law" in Path("out/report.html").read_text("utf-8")
-    assert json.loads(flg.Dynamics.load("out/law.npz").score.settings)["shared"] == "cue"
+    assert "matched by cue, share one law" in Path("out/report.html").read_text("utf-8")
+    assert flg.Dynamics.load("out/law.npz").score.system.values.tolist() == ["a", "b"]
 
 
 def test_sessions_that_cannot_share_are_fitted_apart(analyze, fits):
@@ -77,7 +77,7 @@ def test_a_law_that_is_refused_costs_only_its_section(analyze):
     out = analyze("short.npz --estimator dense")
     assert "too few to fit a law" in out and "Transport is" in out
     assert "too few to fit a law" in analyze("short.npz --estimator dense --dynamics", status=2)
-    np.savez("wide", counts=flg.theory.rotation(202).sample(6, 20))
+    np.savez("wide", counts=flg.theory.rotation(514).sample(6, 20))
     assert "Add --dynamics" in analyze("wide.npz --estimator dense --noise none")
 
 

@@ -147,7 +147,7 @@ def _share(data: dict[str, Any], options: dict[str, Any]) -> tuple[Dynamics | No
     return law, ""
 
 # %% ../../nbs/reporting/cli.ipynb #1a910b7d
-_MOST_CLEAN_UNITS = 200  # each is a dimension of the law, and of the search for its fixed points
+_MOST_CLEAN_UNITS = 512  # each is a dimension of the law, and of the search for its fixed points
 
 
 def _wants_law(options: dict[str, Any]) -> bool:
@@ -161,7 +161,7 @@ def _with_law(evidence: Evidence, options: dict[str, Any]) -> Evidence:
     n_units = np.max(evidence.settings["n_units"])
     slow = n_units > _MOST_CLEAN_UNITS and not (evidence.law or is_noisy(evidence.result))
     if slow and not options["dynamics"]:
-        why = f"For {n_units:,} clean units that takes minutes. Add --dynamics, or --components N."
+        why = f"For {n_units:,} clean units that may take very long. Add --dynamics, or --components N."
         return replace(evidence, on_law=why)
     try:
         found = replace(evidence, law=evidence.law or _fit(evidence.data, options))

@@ -16,7 +16,7 @@ import xarray as xr
 from ...core.words import listed, number, per_cent
 from ...questions.dynamics.answers import Dynamics, laws_of
 from ...questions.dynamics.arguments import SEE_ATTRACTORS, first_levels
-from ..entries import caption, cells
+from ..entries import caption, cells, settings_of
 from ..findings import Evidence, Finding, Picture, Table, by_name, verdict_lines
 from .what_moves_them import budget_tables
 
@@ -69,13 +69,14 @@ def _where_they_end(ends: xr.Dataset, law: "Law") -> str:
 
 
 def _on_sharing(score: xr.Dataset) -> str:
-    shares = score["shares_the_law"]
+    shares, label = score["shares_the_law"], settings_of(score)["shared"]
+    matched = "" if label is True else f", with their trials matched by {label},"
     if shares.all():
-        return f"The {shares.size} sessions share one law."
+        return f"The {shares.size} sessions{matched} share one law."
     if shares.sum() < 2:
         return "No two sessions share a law."
     odd = [caption(at) for at, cell in cells(score, shares.dims) if not cell["shares_the_law"]]
-    return f"The sessions share one law, except {listed(odd)}."
+    return f"The sessions{matched} share one law, except {listed(odd)}."
 
 # %% ../../../nbs/reporting/sections/mechanism.ipynb #0f4b807a
 def _draw(evidence: Evidence, law: Dynamics, picture: Picture) -> None:
