@@ -161,7 +161,7 @@ def _with_law(evidence: Evidence, options: dict[str, Any]) -> Evidence:
     n_units = np.max(evidence.settings["n_units"])
     slow = n_units > _MOST_CLEAN_UNITS and not (evidence.law or is_noisy(evidence.result))
     if slow and not options["dynamics"]:
-        why = f"For {n_units:,} clean units that may take very long. Add --dynamics, or --components N."
+        why = f"For {n_units:,} clean units that can be slow. Add --dynamics, or --components N."
         return replace(evidence, on_law=why)
     try:
         found = replace(evidence, law=evidence.law or _fit(evidence.data, options))
