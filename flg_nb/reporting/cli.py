@@ -223,6 +223,8 @@ def _analyze(options: dict[str, Any], console: Console) -> None:
     evidence = Evidence(result, data, more.get("budget"), more.get("nulls"), more.get("distances"))
     if _wants_law(options):
         evidence = _with_law(replace(evidence, law=law, on_law=on_law), options)
+    elif options["command"] == "analyze" and not options["json"]:
+        evidence = replace(evidence, on_law="You chose a quick option. Add --dynamics to fit one.")
     first = _first(evidence) if options["command"] == "analyze" else {}
     more |= evidence.of_law
     findings = findings_of(evidence) if options["out"] or not options["json"] else []

@@ -12,7 +12,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -147,10 +147,11 @@ def _summary(evidence: Evidence) -> Any:
     from flg_nb.reporting.trial_plot import draw_trials, trials_of
 
     result = evidence.result
-    if is_budget(result) or "system_" in result.dims or evidence.denoised is None:
-        return plot_summary(result)
-    parts = trials_of(evidence.denoised, evidence.condition)[:MOST_PANELS]
-    return draw_trials(Figure(layout="constrained"), parts).figure
+    if not (is_budget(result) or "system_" in result.dims or evidence.denoised is None):
+        with suppress(InputError):  # the page says why they are not drawn
+            parts = trials_of(evidence.denoised, evidence.condition)[:MOST_PANELS]
+            return draw_trials(Figure(layout="constrained"), parts).figure
+    return plot_summary(result)
 
 
 def write_report(

@@ -94,7 +94,7 @@ def to_text(result: xr.Dataset) -> str:
 _STYLE = """
 body { font: 17px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
        max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h1 { font-size: 1.7rem; line-height: 1.25 }
+h1 { font-size: min(1.7rem, 5vw); line-height: 1.25 }
 h2 { font-size: 1.2rem; line-height: 1.3; border-top: 1px solid #ccc; padding-top: 1.2rem }
 h3 { font-size: 1rem; margin: 1rem 0 .4rem }
 figure { margin: 1rem 0 }

@@ -86,7 +86,7 @@ def _draw(evidence: Evidence, law: Dynamics, picture: Picture) -> None:
     by, budget = evidence.condition, evidence.of_law["law_budget"]
     for at, score in picture.first_few(list(cells(law.score, law.score["verdict"].dims))):
         if score["rank"]:
-            ax = picture.panel(5.0, 5.0, caption(at))
+            ax = picture.panel(5.0 if len(laws_of(law)) > 1 else 6.4, 5.4, caption(at))
             plot_dynamics(law.sel(**at), by=by, n_trials=2 if by else 4, ax=ax)
     if not picture.panels:
         return
