@@ -220,7 +220,9 @@ def test_bad_requests_name_their_cause(call, cause):
 def test_a_ring_with_wells_is_one_manifold_however_it_is_cued(n_cues):
     def step(h):
         z = torch.view_as_complex(h.contiguous())
-        return torch.view_as_real(z * torch.exp(0.2 * (1 - z.abs() ** 2) - 0.002j * torch.sin(8 * z.angle())))
+        return torch.view_as_real(
+            z * torch.exp(0.2 * (1 - z.abs() ** 2) - 0.002j * torch.sin(8 * z.angle()))
+        )
 
     angles = 0.3 + 2 * np.pi * (torch.arange(60) % n_cues) / n_cues
     starts = torch.stack([angles.cos(), angles.sin()], dim=1)
