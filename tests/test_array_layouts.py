@@ -336,6 +336,13 @@ def test_the_attribute_dt(states):
         )
 
 
+@pytest.mark.filterwarnings("error")
+def test_stamps_that_agree_with_the_attribute_dt_raise_no_doubt(states):
+    array = flg.trajectories(states, dt=0.05).to_xarray()
+    stamped = array.assign_coords(time=0.05 * np.arange(array.sizes["time"]))
+    assert flg.geometry(stamped, estimator="pairs").tau == pytest.approx(0.05)
+
+
 def test_a_mistyped_keyword_lists_the_options(states):
     with pytest.raises(flg.InputError, match="Did you mean 'bandwidth'"):
         flg.geometry(states, estimator="dense", bandwith=1)

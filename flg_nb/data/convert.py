@@ -166,6 +166,8 @@ def _with_dt(recording: Recording, dt: float | None, attrs: Mapping[Any, Any]) -
     counts_steps = recording.labels["time"].dtype.kind in "iu"  # perhaps only every n-th step
     if counts_steps and (clock == 1 or "time_step" in attrs):
         return replace(recording, dt=stated * clock / attrs.get("time_step", 1))
+    if np.isclose(clock, stated, rtol=0.01, atol=0):  # the steps' numbers were replaced by times
+        return recording
     message = (
         f"The attribute dt is {stated:g}, but the time stamps are {clock:g} apart. "
         "The stamps are used; pass dt= to choose."

@@ -190,6 +190,25 @@ def _survey_spike_variables(contents: Contents) -> _Survey | None:
     return None
 
 # %% ../../nbs/io/inspect.ipynb #8c35793c
+_TRIALS_A_KIND = 4  # on average; values that repeat less are measurements, not conditions
+
+
+def _conditions(contents: Contents, path: str, dims: list[str]) -> list[str]:
+    """The variables beside the states that sort their trials into a few kinds."""
+    shape, home = contents[path].shape, path.rpartition("/")[0]
+    if "trial" not in dims or shape.count(n_trials := shape[dims.index("trial")]) > 1:
+        return []
+    found = []
+    for other, entry in contents.items():
+        its_home, _, name = other.rpartition("/")
+        fits = entry.size == n_trials and n_trials in entry.shape and entry.dtype.kind in "biufSU"
+        if fits and its_home == home and name not in ("lengths", "mask", "trial"):
+            with reading(other):
+                n_kinds = len(np.unique(entry.read(other)))
+            found += [name] * (1 < n_kinds <= n_trials // _TRIALS_A_KIND)
+    return found
+
+
 def _survey_arrays(contents: Contents, kind: str) -> _Survey:
     found = candidates(contents)
     if len(found) != 1 and (survey := _survey_spike_variables(contents)):
@@ -221,6 +240,8 @@ def _survey_arrays(contents: Contents, kind: str) -> _Survey:
     for name in ("lengths", "mask"):
         if len(paths) == 1 and not entry.dims and beside(contents, paths, name):
             options[name] = name
+    if len(paths) == 1 and not entry.dims and (labels := _conditions(contents, paths[0], dims)):
+        options["labels"] = labels
     return describe(contents), options, remarks
 
 # %% ../../nbs/io/inspect.ipynb #f9320323
@@ -270,7 +291,7 @@ def _survey(held: pd.DataFrame | Contents | Session | SpikeFile, kind: str) -> _
     return _survey_nwb(held) if isinstance(held, Session) else _survey_arrays(held, kind)
 
 # %% ../../nbs/io/inspect.ipynb #529da6d9
-_MANY_STATES = 50_000  # beyond this, an estimator with a kernel is slow
+_MANY_STATES = 50_000  # beyond this, the whole analysis takes minutes
 
 
 def _flag(name: str, value: Any) -> str:
@@ -301,7 +322,10 @@ def _attempt(path: Path, options: dict[str, Any]) -> list[str]:
         remarks.append(f"dt is in the unit of {options['time']!r}; --dt overrides it.")
     if len(first.trial) > _MANY_STATES:
         options["estimator"] = "pairs"
-        remarks.append("With this many states, start with the estimator that needs no kernel.")
+        remarks.append(
+            "With this many states, start with the quick estimator. Without --estimator, "
+            "flg analyze also fits the law of motion."
+        )
     return remarks
 
 # %% ../../nbs/io/inspect.ipynb #51a7923b

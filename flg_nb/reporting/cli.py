@@ -27,8 +27,8 @@ from ..data.prepare import prepare
 from ..data.recording import Recording, recordings
 from ..io.inspect import inspect
 from ..io.load import load
-from ..laws.asking import Asking, one_fit_each
-from ..questions.dynamics.answers import Dynamics, laws_of, noise_of_laws
+from ..laws.asking import keep_fit, one_fit_each
+from ..questions.dynamics.answers import Dynamics, laws_of
 from flg_nb.reporting.arguments import (
     ANALYSING,
     DELAYING,
@@ -140,10 +140,9 @@ def _share(data: dict[str, Any], options: dict[str, Any]) -> tuple[Dynamics | No
         return None, f"They cannot share one. {as_flags(str(error))}"
     # The audit then asks for each session's law, and gets this one.
     how = Options(**{name: options[name] for name in options.keys() & _FOR_A_FIT})
-    with one_fit_each() as kept:
-        for own in laws_of(law) if not options.get("input_delay") else ():
-            asking = Asking("", own.recording, noise_of_laws([own]), how)
-            kept[asking.key()] = own, asking
+    if not options.get("input_delay"):
+        for own in laws_of(law):
+            keep_fit(own, how)
     return law, ""
 
 # %% ../../nbs/reporting/cli.ipynb #1a910b7d

@@ -153,6 +153,15 @@ class Trials:
         if not law.filters:  # or its coordinates are principal components already
             basis = leading_axes(law.states, _N_COMPONENTS)[0]
             self.components = (law.states - law.states.mean(axis=0)) @ basis
+        self.contrast: Array | None = None  # the axes along which the conditions differ most
+        of_trials = np.array_equal(codes, codes[law.recording.first_rows()])
+        if self.crowded and of_trials and law.states.shape[1] > 2:
+            self.contrast = leading_axes(self._between_conditions(law.states), 2)[0]
+
+    def _between_conditions(self, values: Array) -> Array:
+        """How each condition's mean differs from that of all: a row for each at each time."""
+        means = np.ma.masked_invalid([mean.T for _, _, mean in self._means(values)])
+        return (means - means.mean(axis=0)).filled(0).reshape(-1, values.shape[1])
 
     def _lines(self, ax: Axes, x: Array, y: Array, alpha: float = 0.65) -> None:
         rows, position = self.rows, self.law.recording.position
@@ -181,7 +190,7 @@ class Trials:
             ax.tick_params(labelbottom=False)
 
     def draw_plane(self, ax: Axes) -> None:
-        """The two leading components, with a dot where each trial ends; or the only one."""
+        """Two leading components, with a dot where each trial ends; or the only one."""
         if self.components.shape[1] == 1:
             self.draw_components([ax])
         else:
@@ -194,7 +203,9 @@ class Trials:
         ax.set_title("\n".join(filter(None, [short(self.name), what])), fontsize="medium")
 
     def _paths(self, ax: Axes) -> None:
-        plane = self.components[:, :2]
+        plane, name = self.components[:, :2], "PC"
+        if self.contrast is not None:
+            plane, name = self.law.states @ self.contrast, f"{short(self.colors.name)} PC"
         self._lines(ax, plane[:, 0], plane[:, 1], alpha=0.3 if self.crowded else 0.65)
         for color, _, mean in self._means(plane) if self.crowded else ():
             ax.plot(
@@ -206,7 +217,7 @@ class Trials:
         last = self.rows[np.diff(self.law.recording.trial[self.rows], append=-1) != 0]
         color = self.colors.table[self.codes[last]]
         ax.scatter(plane[last, 0], plane[last, 1], s=16, c=color, ec="white", lw=0.4, zorder=3)
-        ax.set(xlabel="PC 1", ylabel="PC 2")
+        ax.set(xlabel=f"{name} 1", ylabel=f"{name} 2")
 
     def draw_components(self, column: Sequence[Axes]) -> None:
         """A leading component against time in each axes."""
@@ -224,8 +235,7 @@ class Trials:
         if not self.law.filters:
             return np.argsort(-total)
         if self.law.n_trials > len(self.colors.levels) > 1:
-            means = np.ma.masked_invalid([mean for _, _, mean in self._means(signal)])
-            clear = means.var(axis=0).mean(axis=1).filled(0)
+            clear = self._between_conditions(signal).var(axis=0)
         return np.argsort(-clear / np.where(total > 0, total, np.inf))
 
     def draw_units(self, column: Sequence[Axes], units: Sequence[Any] | None = None) -> None:
@@ -266,6 +276,9 @@ def trials_of(law: Dynamics, by: str | None, n_trials: int = N_TRIALS) -> list[T
     for one, (at, cell), codes in each:
         name = caption(at) + ("" if cell.get("shares_the_law", True) else " (its own law)")
         parts.append(Trials(one, name, colors, codes, check_count("n_trials", n_trials)))
+    sharing = [one for one in parts if one.law.lead]
+    for part in sharing:
+        part.contrast = sharing[0].contrast
     return parts
 
 

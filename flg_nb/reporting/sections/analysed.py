@@ -110,6 +110,8 @@ def _draw_denoised(law: Dynamics, condition: str | None, picture: Picture) -> No
         "the leading components (PC) of the fitted law. A dot marks where a trial ends. Last, "
         "the three clearest units: their mean as fitted, and as recorded."
     )
+    if parts[0].contrast is not None:
+        picture.notes.append("The plane is the one in which the conditions' means differ most.")
     if not condition and parts[0].law.n_trials > 1:
         picture.notes.append(
             "No label sorts the trials into conditions. If the file has one, add --labels NAME."
