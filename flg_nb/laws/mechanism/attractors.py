@@ -140,6 +140,7 @@ def _is_monotonic(values: list[Tensor]) -> bool:
 N_STATES = 200  # so that a basin is good to a few per cent
 MOST_STEPS = 12_000
 _AT_REST = 1e-3  # sizes still to go
+_WIDEST_MEETING = 0.05  # sizes
 _MOST_ORBITS = 12  # each takes about a second
 _KEPT_TURNS = 400  # of a round, for the signatures
 
@@ -223,7 +224,7 @@ def follow(drive: Drive, starts: Tensor, most_steps: int, thorough: bool = True)
         if n_rounds >= 1:  # until then, most motion is a transient
             following.find_orbits(path)
         if len(following.states):
-            radius = _AT_REST * drive.held.size
+            radius = min(_AT_REST * 2 ** (n_rounds + 1), _WIDEST_MEETING) * drive.held.size
             following.states, following.share = merged(following.states, following.share, radius)
         n_turns, n_rounds = 2 * n_turns, n_rounds + 1
     return following
