@@ -27,6 +27,7 @@ from .search import distances, distinct, search, speed_of
 
 # %% ../../../nbs/laws/mechanism/fixed_points.ipynb #1b849022
 _SAME_POINT, _SAME_SLOW_POINT = 0.01, 0.2  # sizes apart; a slow point's place is far less sharp
+_ALL_BUT_FIXED = 100  # times the rounding
 _TO_A_PARTNER = (-0.1, -0.03, 0.03, 0.1)  # sizes; a partner further off has starts of its own
 
 
@@ -61,8 +62,8 @@ def all_minima(held: Held) -> Tensor:
         one, other = torch.triu_indices(len(points), len(points), 1, device=points.device)
         nearest = distances(points, points)[one, other].argsort(stable=True)[:256]
         points = minima(held, (points[one[nearest]] + points[other[nearest]]) / 2, points)
-    fixed = points[speed_of(held.step, points) <= held.tolerance.fixed][:32]
-    return minima(held, _beside(held, fixed), points, merging=False) if len(fixed) else points
+    still = points[speed_of(held.step, points) <= _ALL_BUT_FIXED * held.tolerance.fixed][:32]
+    return minima(held, _beside(held, still), points, merging=False) if len(still) else points
 
 # %% ../../../nbs/laws/mechanism/fixed_points.ipynb #061fdd1a
 def _is_isolated(held: Held, points: Tensor) -> Tensor:
