@@ -437,19 +437,20 @@ def test_no_row_is_lost_to_unusual_line_ends(path, ending, title):
     assert list(recording.units) == ["a", "b", "c"]
 
 
+CHUNK = 2**18  # rows of two columns that pandas parses at a time
+
+
 @pytest.mark.parametrize("note", ["", "# the end\n"])
-def test_a_grouped_number_far_down_leaves_the_others_exact(path, monkeypatch, note):
-    monkeypatch.setattr("flg_nb.io.table_files._CHUNK_CELLS", 1)
-    values = np.random.default_rng(0).normal(size=(3000, 2)) * [1e-7, 1]
+def test_a_grouped_number_far_down_leaves_the_others_exact(path, note):
+    values = np.random.default_rng(0).normal(size=(CHUNK + 100, 2)) * [1e-7, 1]
     text = pd.DataFrame(values, columns=["a", "b"]).to_csv(sep=";", decimal=",", index=False)
     path.write_text(text + "1.234,5;2\n" + note)
     np.testing.assert_array_equal(read(path).states.read(), [*values, [1234.5, 2]])
 
 
-def test_a_row_with_a_cell_too_many_is_refused_at_the_start_of_a_chunk(path, monkeypatch):
-    monkeypatch.setattr("flg_nb.io.table_files._CHUNK_CELLS", 1)
-    lines = [f"{a},{b}" for a, b in np.random.default_rng(0).normal(size=(3100, 2))]
-    lines[3000] += ",0.5"
+def test_a_row_with_a_cell_too_many_is_refused_at_the_start_of_a_chunk(path):
+    lines = [f"{a},{b}" for a, b in np.random.default_rng(0).normal(size=(CHUNK + 100, 2))]
+    lines[CHUNK] += ",0.5"
     path.write_text("\n".join(["a,b", *lines]))
-    with pytest.raises(flg.InputError, match="Line 3002 has 3 cells"):
+    with pytest.raises(flg.InputError, match=f"Line {CHUNK + 2} has 3 cells"):
         read(path)

@@ -10,6 +10,7 @@ import gzip
 import io
 import json
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -141,29 +142,23 @@ _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 
-_CHUNK_CELLS = 2**20  # parsed at a time, so that the text is never held whole
-_CHUNK_ROWS = 200  # at least, since each chunk has a cost for each column
-
-
 def _parse(source: Path | bytes, layout: _Layout, decimal: str, **dialect: Any) -> pd.DataFrame:
     """The cells of a file, or of a text in UTF-8. pandas is fastest given the file."""
-    with pd.read_csv(
-        source if isinstance(source, Path) else io.BytesIO(source),
-        compression=None,
-        decimal=decimal,
-        header=None,
-        dtype=dict.fromkeys(layout.words, object) or None,
-        na_values=["", "nan", "NaN", "NA"],
-        keep_default_na=False,
-        chunksize=max(_CHUNK_CELLS // len(layout.names), _CHUNK_ROWS),
-        low_memory=False,  # its own chunks would warn of a column with numbers and text
-        **dialect,
-        **_EXACT,
-    ) as chunks:
-        frame = pd.concat(chunks)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = pd.read_csv(
+            source if isinstance(source, Path) else io.BytesIO(source),
+            compression=None,
+            decimal=decimal,
+            header=None,
+            dtype=dict.fromkeys(layout.words, object) or None,
+            na_values=["", "nan", "NaN", "NA"],
+            keep_default_na=False,
+            **dialect,
+            **_EXACT,
+        )
     for i in [i for i, dtype in enumerate(frame.dtypes) if dtype.kind not in "if"]:
         codes, distinct = pd.factorize(frame[i].fillna(""))
-        # Where a chunk had only numbers in this column, they are parsed already.
+        # pandas reads in chunks. Where one had only numbers here, they are parsed already.
         cells = [
             v.strip() if isinstance(v, str) else str(v).replace(".", decimal) for v in distinct
         ]
