@@ -91,9 +91,6 @@ def named_systems(data: Any, dt: float | None, caller: str) -> dict[str, Traject
         raise InputError("Apart from 'seed', the systems must have the same extra dimensions.")
     return systems
 
-# %% ../../../nbs/questions/compare/compare.ipynb #ac612891
-#| exports
-
 # %% ../../../nbs/questions/compare/compare.ipynb #61a771c6
 _COMPARED: dict[str, str] = {name: LONG_NAMES[name] for name in OBSERVABLES} | {
     name: name for name in SHARES + SPEEDS
