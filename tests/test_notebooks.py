@@ -107,6 +107,7 @@ def test_no_cell_is_skipped_unseen():
         assert "skip_exec" not in json.dumps(read(name)), name
         for source in sources(name, "code"):
             assert not re.search(r"#\s*\|\s*eval:|nbdev_export\(", source), name
+            assert not re.fullmatch(r"#\|\s*exports?\s*", source), f"{name} has an empty cell"
             assert name in MAY_BE_SLOW or not re.search(r"#\s*\|\s*slow", source), name
             directive = re.search(r"^#\s*\|", source, re.MULTILINE)
             assert not directive or directive.start() == 0, f"{name}: a directive must come first"
