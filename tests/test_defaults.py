@@ -45,7 +45,7 @@ def test_the_command_line_fits_one_law_for_the_whole_report(fits, tmp_path, caps
     np.save(tmp_path / "a.npy", FLOW.counts)
     line = f"analyze {tmp_path}/a.npy --estimator pairs --budget --dynamics --out {tmp_path}/out"
     assert main([*line.split(), "--confidence", "none"]) == 0
-    assert len(fits) == 1 and "signal_fraction" in capsys.readouterr().out
+    assert len(fits) == 1 and "signal's motion" in capsys.readouterr().out
 
 
 def test_each_system_of_a_comparison_gets_what_it_would_get_alone(fits):

@@ -202,7 +202,8 @@ def test_analyze_leads_with_the_timescale_and_the_signal(tmp_path, capsys):
     np.save(tmp_path / "a.npy", COUNTS)
     assert not main(f"analyze {tmp_path}/a.npy --estimator pairs --out {tmp_path}/out".split())
     printed = capsys.readouterr().out
-    assert printed.index("rhythm at") < printed.index("signal's motion") < printed.index("Numbers")
+    places = [printed.index(words) for words in ("rhythm at", "signal's motion", "Transport is")]
+    assert places == sorted(places)
     assert_right(xr.load_dataset(tmp_path / "out/timescales.nc"))
     assert xr.load_dataset(tmp_path / "out/signal_budget.nc").lag in (4, 5)
     page = (tmp_path / "out/report.html").read_text("utf-8")

@@ -88,6 +88,7 @@ class Estimator:
     name: ClassVar[str] = ""
     model: ClassVar[str] = ""  # what a budget records as its source
     reads: ClassVar[tuple[str, ...]] = ()  # its options, apart from groups and random_state
+    predicts: ClassVar[bool] = True  # whether it says where each state goes next
     smooths: ClassVar[bool] = False  # whether it is one of the paper's kernel estimators
     trust: ClassVar[int] = 0  # a verdict rests on the highest; 0 gives no F to trust
     how: ClassVar[str] = ""  # ends "share that the state predicts, ..."
@@ -164,6 +165,7 @@ class PairsOnly(Estimator):
     """Totals and circulation, in linear time."""
 
     name = "pairs"
+    predicts = False
 
     def moments(self, pairs: PairSet, raw: Moments, wanted: Wanted) -> Moments:
         return raw

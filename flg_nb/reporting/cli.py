@@ -28,6 +28,7 @@ from ..data.recording import Recording, recordings
 from ..io.inspect import inspect
 from ..io.load import load
 from ..laws.asking import keep_fit, one_fit_each
+from ..paper.estimators import kind_of
 from ..questions.dynamics.answers import Dynamics, laws_of
 from flg_nb.reporting.arguments import (
     ANALYSING,
@@ -150,7 +151,7 @@ _MOST_CLEAN_UNITS = 512  # each is a dimension of the law, and of the search for
 
 
 def _wants_law(options: dict[str, Any]) -> bool:
-    quick = options.get("estimator") == "pairs" or options.get("learner") == "ridge"
+    quick = not kind_of(str(options.get("estimator"))).predicts or options.get("learner") == "ridge"
     asked = any(options.get(name) for name in ("dynamics", "shared", "input_delay"))
     return options["command"] == "analyze" and (asked or not quick)
 
